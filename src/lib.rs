@@ -1,0 +1,18 @@
+//! Penstock, a Kafka-compatible event-streaming broker.
+//!
+//! The modules are listed in layers. Each uses only those above it; `docs/architecture.md` has the map.
+
+// Words.
+pub mod types;
+
+// Bytes.
+
+// State.
+
+// Rules.
+
+// Moving parts.
+
+// Serving.
+
+// Program.

@@ -1,0 +1,64 @@
+//! The two kinds of error: one that a client gets in a reply, and one that a person reads.
+
+use std::fmt;
+
+pub use kafka_protocol::ResponseError as ErrorCode;
+
+/// A Kafka error code, with the cause in words for the replies that can carry one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub code: ErrorCode,
+    pub message: Option<String>,
+}
+
+impl Refusal {
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { code, message: Some(message.into()) }
+    }
+}
+
+impl From<ErrorCode> for Refusal {
+    fn from(code: ErrorCode) -> Self {
+        Self { code, message: None }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.message {
+            Some(message) => f.write_str(message),
+            None => self.code.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// Why a command stops: the cause and, where there is one, the cure.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub cause: String,
+    pub help: Option<String>,
+}
+
+impl Failure {
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), help: None }
+    }
+
+    pub fn help(self, cure: impl Into<String>) -> Self {
+        Self { help: Some(cure.into()), ..self }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "error: {}", self.cause)?;
+        match &self.help {
+            Some(help) => write!(f, "\nhelp: {help}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl std::error::Error for Failure {}
