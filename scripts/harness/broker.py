@@ -1,0 +1,118 @@
+"""A broker process with a port and a folder of its own."""
+
+import shutil
+import signal
+import socket
+import struct
+import subprocess
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar, Self
+
+from harness.script import CACHE, HarnessError, pinned, wait_until
+
+LOOPBACK = "127.0.0.1"
+START_TIMEOUT = 180
+STOP_TIMEOUT = 120
+
+_ports_given: set[int] = set()
+
+
+def free_port() -> int:
+    """A loopback port that is unused now, and that this script has not been given before."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind((LOOPBACK, 0))
+            port: int = probe.getsockname()[1]
+        if port not in _ports_given:
+            _ports_given.add(port)
+            return port
+
+
+class Broker(ABC):
+    """Entering starts the broker. Leaving kills it and removes its folder.
+
+    In between, `stop` or `kill` and then `start` restart it on the same port and data.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, settings: Mapping[str, str] | None, cpu: int | None, parent: Path | None) -> None:
+        self.settings = dict(settings or {})
+        self.cpu = cpu
+        self.port = free_port()
+        self.address = f"{LOOPBACK}:{self.port}"
+        # Not the system's temporary folder: that is often memory, where a sync costs nothing.
+        parent = parent or CACHE
+        parent.mkdir(parents=True, exist_ok=True)
+        self._folder = tempfile.TemporaryDirectory(prefix=f"{self.name}-", dir=parent)
+        self.folder = Path(self._folder.name)
+        self.data_dir = self.folder / "data"
+        self.log_file = self.folder / "output.log"
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @abstractmethod
+    def prepare(self) -> list[str | Path]:
+        """Sets up what the broker needs on disk, and returns the command that runs it."""
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.kill()
+        self._folder.cleanup()
+
+    @property
+    def pid(self) -> int:
+        return self._running().pid
+
+    def start(self) -> None:
+        """Returns once the broker answers requests."""
+        command = pinned(self.prepare(), self.cpu)
+        if shutil.which(command[0]) is None:
+            raise HarnessError(f"{command[0]} is not installed")
+        with self.log_file.open("ab") as log:
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        wait_until(self._answers, f"{self.name} to answer on {self.address}", START_TIMEOUT)
+
+    def stop(self) -> int:
+        """Stops the broker cleanly, with SIGTERM, and returns its exit status."""
+        process = self._running()
+        process.send_signal(signal.SIGTERM)
+        wait_until(lambda: process.poll() is not None, f"{self.name} to stop", STOP_TIMEOUT)
+        return process.returncode
+
+    def kill(self) -> None:
+        """Does what `kill -9` does, if the broker still runs."""
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+
+    def output(self) -> str:
+        """All that the broker has printed, over all its starts."""
+        return self.log_file.read_text(errors="replace")
+
+    def _running(self) -> subprocess.Popen[bytes]:
+        if self._process is None:
+            raise HarnessError(f"{self.name} was never started")
+        if (status := self._process.poll()) is not None:
+            raise HarnessError(f"{self.name} exited with status {status}:\n{self.output()[-4000:]}")
+        return self._process
+
+    def _answers(self) -> bool:
+        self._running()
+        api_versions = struct.pack(">hhih", 18, 0, 1, -1)
+        try:
+            with socket.create_connection((LOOPBACK, self.port), timeout=5) as connection:
+                connection.sendall(struct.pack(">i", len(api_versions)) + api_versions)
+                reply = connection.makefile("rb").read(10)
+        except OSError:
+            return False
+        return reply[4:] == struct.pack(">ih", 1, 0)

@@ -1,0 +1,53 @@
+"""Penstock, built from this checkout."""
+
+import functools
+import json
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.broker import Broker
+from harness.script import ROOT, HarnessError
+
+
+@functools.cache
+def penstock_binary(*, release: bool = False) -> Path:
+    """The binary that HARNESS_PENSTOCK names, or else a fresh build."""
+    if given := os.environ.get("HARNESS_PENSTOCK"):
+        return Path(given).resolve()
+    command = ["cargo", "build", "--bin", "penstock", "--message-format=json-render-diagnostics"]
+    command += ["--release"] if release else []
+    build = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
+    if build.returncode != 0:
+        raise HarnessError("penstock does not build")
+    artifacts = (json.loads(line).get("executable") for line in build.stdout.splitlines())
+    return Path(next(path for path in artifacts if path))
+
+
+class Penstock(Broker):
+    """One node. `settings` go to `--set`, and `arguments` to `serve` as they are."""
+
+    name = "penstock"
+
+    def __init__(
+        self,
+        settings: Mapping[str, str] | None = None,
+        *,
+        cpu: int | None = None,
+        parent: Path | None = None,
+        cores: int = 2,
+        binary: Path | None = None,
+        arguments: tuple[str, ...] = (),
+    ) -> None:
+        self.binary = binary or penstock_binary()
+        super().__init__(settings, cpu, parent)
+        self.cores = cores
+        self.arguments = arguments
+
+    def prepare(self) -> list[str | Path]:
+        command: list[str | Path] = [self.binary, "serve", "--data-dir", self.data_dir]
+        command += ["--listen", self.address, "--cores", str(self.cores)]
+        for key, value in self.settings.items():
+            command += ["--set", f"{key}={value}"]
+        return [*command, *self.arguments]
