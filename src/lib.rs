@@ -6,6 +6,7 @@
 pub mod types;
 
 // Bytes.
+pub mod wire;
 
 // State.
 

@@ -1,0 +1,19 @@
+//! Kafka's bytes: record batches, frames and messages.
+//!
+//! Batches, Produce and Fetch are read and written by hand over borrowed bytes, since they carry all the data.
+//! Nothing here does I/O or reads a clock, and no input makes it panic.
+
+mod admit;
+pub mod batch;
+pub mod compression;
+mod varint;
+
+pub use admit::{RecordError, Rejection, Rules, admit, try_admit};
+pub use batch::{Batch, BatchBuilder, BatchError, Header, Record, batches, set_producer, stamp};
+pub use compression::{Codec, Scratch};
+
+/// CRC-32C, the checksum of record batches.
+#[inline]
+pub fn checksum(bytes: &[u8]) -> u32 {
+    crc32c::crc32c(bytes)
+}
