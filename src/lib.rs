@@ -3,6 +3,7 @@
 //! The modules are listed in layers. Each uses only those above it; `docs/architecture.md` has the map.
 
 // Words.
+pub mod config;
 pub mod types;
 
 // Bytes.

@@ -1,0 +1,51 @@
+//! Kafka's broker settings that are not in our table. Knowing them tells a misspelling from a setting that
+//! has no meaning here, and both from one that asks for protection which we cannot give.
+
+const IGNORED: &str = include_str!("kafka_ignored.txt");
+const SECURITY: &str = include_str!("kafka_security.txt");
+
+/// Families that belong to plug-ins, to ZooKeeper or to features that are not built.
+const IGNORED_PREFIXES: &[&str] = &[
+    "config.providers.",
+    "confluent.",
+    "group.share.",
+    "group.streams.",
+    "remote.log.",
+    "rlmm.config.",
+    "rsm.config.",
+    "share.coordinator.",
+    "zookeeper.",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Foreign {
+    Ignored,
+    Security,
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    IGNORED.lines().chain(SECURITY.lines())
+}
+
+pub fn classify(name: &str) -> Option<Foreign> {
+    if let Some(of_listener) = name.strip_prefix("listener.name.") {
+        let guards = SECURITY.lines().any(|known| of_listener.ends_with(known));
+        return Some(if guards { Foreign::Security } else { Foreign::Ignored });
+    }
+    if SECURITY.lines().any(|known| known == name) {
+        return Some(Foreign::Security);
+    }
+    let in_family = IGNORED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    (in_family || IGNORED.lines().any(|known| known == name)).then_some(Foreign::Ignored)
+}
+
+/// Whether this value of a security setting asks for nothing.
+pub fn turns_security_off(name: &str, value: &str) -> bool {
+    value.is_empty()
+        || matches!(
+            (name, value),
+            ("security.inter.broker.protocol", "PLAINTEXT")
+                | ("ssl.client.auth", "none")
+                | ("allow.everyone.if.no.acl.found", "true")
+        )
+}
