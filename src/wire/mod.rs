@@ -6,11 +6,23 @@
 mod admit;
 pub mod batch;
 pub mod compression;
+pub mod fetch;
+mod message;
+pub mod produce;
+mod reader;
+mod reply;
+#[cfg(test)]
+mod testing;
+mod topic;
 mod varint;
 
 pub use admit::{RecordError, Rejection, Rules, admit, try_admit};
 pub use batch::{Batch, BatchBuilder, BatchError, Header, Record, batches, set_producer, stamp};
 pub use compression::{Codec, Scratch};
+pub use message::{MAX_FIELDS, MAX_MESSAGE_BYTES, RequestHeader, WireError, decode, encode_response};
+pub use reader::MAX_PARTITIONS;
+pub use reply::{CurrentLeader, NodeEndpoint, Part, Parts, Payload};
+pub use topic::{Name, TopicRef};
 
 /// CRC-32C, the checksum of record batches.
 #[inline]

@@ -52,10 +52,16 @@ pub fn put_signed(out: &mut impl BufMut, value: i64) {
     put_unsigned(out, zigzag(value));
 }
 
+/// How many bytes [`put_unsigned`] writes.
+#[inline]
+pub fn unsigned_len(value: u64) -> usize {
+    (value | 1).ilog2() as usize / 7 + 1
+}
+
 /// How many bytes [`put_signed`] writes.
 #[inline]
 pub fn signed_len(value: i64) -> usize {
-    (zigzag(value) | 1).ilog2() as usize / 7 + 1
+    unsigned_len(zigzag(value))
 }
 
 fn zigzag(value: i64) -> u64 {

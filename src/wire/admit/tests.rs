@@ -6,7 +6,8 @@ use fastrand::Rng;
 use super::rejection::MAX_RECORD_ERRORS;
 use super::*;
 use crate::types::ProducerId;
-use crate::wire::batch::tests::{Owned, build, mutate, random_records, read};
+use crate::wire::batch::tests::{Owned, build, random_records, read};
+use crate::wire::testing::mutate;
 
 const NOW: i64 = 1_000_000;
 

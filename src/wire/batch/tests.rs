@@ -57,18 +57,6 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Owned>, BatchError> {
     Batch::parse(bytes).unwrap().records(&mut Scratch::new())?.map(|record| record.map(own)).collect()
 }
 
-/// Damages a few bytes, favouring the values that lengths and counts go wrong with.
-pub fn mutate(rng: &mut Rng, bytes: &mut BytesMut) {
-    for _ in 0..rng.u8(1..4) {
-        let reach = if rng.bool() { bytes.len().min(96) } else { bytes.len() };
-        let at = rng.usize(..reach);
-        bytes[at] = [0, 1, 0x7f, 0x80, 0xff, rng.u8(..), bytes[at].wrapping_add(1)][rng.usize(..7)];
-    }
-    if rng.u8(..8) == 0 {
-        bytes.truncate(rng.usize(..bytes.len()));
-    }
-}
-
 fn to_reference(record: &Owned) -> reference::Record {
     let header = |(key, value): &(Vec<u8>, Nullable)| {
         (StrBytes::from_utf8(key.clone().into()).unwrap(), value.clone().map(Bytes::from))
