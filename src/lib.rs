@@ -10,8 +10,10 @@ pub mod types;
 pub mod wire;
 
 // State.
+pub mod metadata;
 
 // Rules.
+pub mod controller;
 
 // Moving parts.
 

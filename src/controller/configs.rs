@@ -1,0 +1,120 @@
+//! Changing the settings of a topic, of a broker, or the cluster's defaults. A resource changes wholly or not at all.
+
+use std::collections::HashSet;
+
+use super::{Controller, Outcomes, check_topic_name};
+use crate::config::{Overrides, Scope, items};
+use crate::metadata::Record;
+use crate::types::{ErrorCode, NodeId, Refusal};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ConfigResource {
+    Topic(String),
+    Broker(NodeId),
+    /// The defaults of all brokers.
+    Cluster,
+}
+
+#[derive(Clone, Debug)]
+pub struct Alteration {
+    pub resource: ConfigResource,
+    /// Whether the edits start from nothing (AlterConfigs), and not from what is set (IncrementalAlterConfigs).
+    pub replace: bool,
+    pub edits: Vec<Edit>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Edit {
+    pub name: String,
+    pub operation: Operation,
+    pub value: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Set,
+    Delete,
+    Append,
+    Subtract,
+}
+
+impl Controller {
+    pub fn alter_configs(&mut self, alterations: Vec<Alteration>, validate_only: bool) -> Outcomes<()> {
+        self.each(alterations, validate_only, |alteration| alteration.resource.clone(), Self::alter)
+    }
+
+    fn alter(&mut self, alteration: Alteration) -> Result<(), Refusal> {
+        match &alteration.resource {
+            ConfigResource::Topic(name) => self.alter_topic(name, &alteration),
+            ConfigResource::Broker(node) if self.image.broker(*node).is_none() => {
+                Err(invalid_request(format!("broker {node} is not registered")))
+            }
+            ConfigResource::Broker(node) => self.alter_broker(Some(*node), &alteration),
+            ConfigResource::Cluster => self.alter_broker(None, &alteration),
+        }
+    }
+
+    fn alter_topic(&mut self, name: &str, alteration: &Alteration) -> Result<(), Refusal> {
+        if name.is_empty() {
+            return Err(invalid_request(
+                "topics have no default resource: alter the cluster's defaults".into(),
+            ));
+        }
+        check_topic_name(name)?;
+        let topic = self.topic_named(name)?;
+        let configs = alteration.applied_to(&topic.configs, Scope::Topic)?;
+        self.settings.check_together(&configs)?;
+        if configs != topic.configs {
+            self.emit(Record::TopicConfigured { topic: topic.id, configs });
+        }
+        Ok(())
+    }
+
+    fn alter_broker(&mut self, node: Option<NodeId>, alteration: &Alteration) -> Result<(), Refusal> {
+        let configs = alteration.applied_to(self.image.broker_configs(node), Scope::Broker)?;
+        if configs != *self.image.broker_configs(node) {
+            let record = Record::BrokerConfigured { node, configs };
+            let mut trial = self.image.clone();
+            trial.apply(&record);
+            trial.settings(&self.settings).check_together(&Overrides::new())?;
+            self.emit(record);
+        }
+        Ok(())
+    }
+}
+
+impl Alteration {
+    fn applied_to(&self, current: &Overrides, scope: Scope) -> Result<Overrides, Refusal> {
+        let mut configs = if self.replace { Overrides::new() } else { current.clone() };
+        let mut edited = HashSet::new();
+        for Edit { name, operation, value } in &self.edits {
+            scope.check_name(name)?;
+            if !edited.insert(name) {
+                return Err(invalid_request(format!("{name} is given more than once")));
+            }
+            let list =
+                || scope.default_list(name).map(|default| configs.get(name).map_or(default, String::as_str));
+            let value = match (operation, value) {
+                (Operation::Delete, _) => {
+                    configs.remove(name);
+                    continue;
+                }
+                (_, None) => return Err(invalid_request(format!("{name} has a null value"))),
+                (Operation::Set, Some(value)) => value.clone(),
+                (Operation::Append, Some(value)) => {
+                    Vec::from_iter(items(list()?).chain(items(value))).join(",")
+                }
+                (Operation::Subtract, Some(value)) => {
+                    let unwanted: HashSet<_> = items(value).collect();
+                    Vec::from_iter(items(list()?).filter(|item| !unwanted.contains(item))).join(",")
+                }
+            };
+            configs.insert(name.clone(), scope.parse(name, &value)?);
+        }
+        Ok(configs)
+    }
+}
+
+fn invalid_request(message: String) -> Refusal {
+    Refusal::new(ErrorCode::InvalidRequest, message)
+}

@@ -1,0 +1,123 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::*;
+use crate::config::Overrides;
+use crate::types::{BrokerEpoch, ClusterId, DirectoryId, NodeId, ProducerId, TopicId};
+
+fn registered(node: i32) -> Record {
+    Record::BrokerRegistered(Arc::new(Broker {
+        id: NodeId(node),
+        epoch: BrokerEpoch(2),
+        directory: DirectoryId(Uuid::from_u128(3)),
+        endpoints: vec![Endpoint { listener: "L".into(), host: "h".into(), port: 9092 }],
+        rack: Some("r".into()),
+    }))
+}
+
+fn led_by(leaders: &[i32]) -> Vec<Partition> {
+    leaders.iter().map(|&leader| Partition::new([NodeId(leader)].into())).collect()
+}
+
+fn created(id: TopicId, name: &str, leaders: &[i32]) -> Record {
+    let partitions = led_by(leaders).into();
+    Record::TopicCreated(Arc::new(Topic {
+        id,
+        name: name.into(),
+        internal: false,
+        configs: one(1),
+        partitions,
+    }))
+}
+
+fn one(value: u8) -> Overrides {
+    [("k".into(), value.to_string())].into()
+}
+
+/// The image after each record of a random history.
+fn history(seed: u64) -> Vec<Image> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut image = Image::default();
+    let mut next = |step| {
+        let topic = rng.choice(image.topics()).map(|topic| topic.id).unwrap_or_default();
+        image.apply(&match rng.u8(..100) {
+            0 => registered(rng.i32(1..4)),
+            1 => Record::BrokerConfigured { node: rng.bool().then_some(NodeId(1)), configs: one(rng.u8(..)) },
+            2 => Record::ProducerIdsAllocated { next: ProducerId(step) },
+            3..10 => Record::PartitionsAdded { topic, partitions: led_by(&[rng.i32(1..4)]) },
+            10..20 => Record::TopicConfigured { topic, configs: one(rng.u8(..3)) },
+            20..40 => Record::TopicDeleted(topic),
+            _ => created(TopicId(Uuid::from_u128(rng.u128(..))), &format!("t.{step}"), &[rng.i32(1..4)]),
+        });
+        image.clone()
+    };
+    (0..1500).map(&mut next).collect()
+}
+
+#[test]
+fn a_registration_bumps_the_epochs_of_just_the_partitions_that_the_broker_leads() {
+    let before = Image::restore(1, [created(TopicId::random(), "a", &[1, 2, 1])]);
+    let mut after = before.clone();
+    after.apply(&registered(1));
+    let epochs = |image: &Image| {
+        Vec::from_iter(
+            image.topic_named("a").unwrap().partitions.iter().map(|partition| partition.leader_epoch.0),
+        )
+    };
+    assert_eq!((epochs(&before), epochs(&after)), (vec![0, 0, 0], vec![1, 0, 1]));
+}
+
+#[test]
+fn changes_are_exactly_the_topics_that_differ() {
+    let images = history(1);
+    let mut rng = fastrand::Rng::with_seed(2);
+    for _ in 0..200 {
+        let start = rng.usize(..images.len());
+        let gap = rng.choice([0, 1, 1, 5, 50, 1000]).unwrap();
+        let (old, new) = (&images[start], &images[(start + gap).min(images.len() - 1)]);
+        let ids = BTreeSet::from_iter(old.topics().chain(new.topics()).map(|topic| topic.id));
+        let expected = ids.into_iter().filter_map(|id| match (old.topic(id), new.topic(id)) {
+            (Some(old), Some(new)) => (old != new).then_some(TopicChange::Changed { old, new }),
+            (old, new) => old.map(TopicChange::Removed).or(new.map(TopicChange::Added)),
+        });
+        assert_eq!(Vec::from_iter(new.topic_changes(old)), Vec::from_iter(expected));
+    }
+}
+
+#[test]
+fn an_image_is_restored_from_its_records_with_the_same_indexes() {
+    for image in history(3).iter().step_by(100) {
+        assert_eq!(&Image::restore(image.position(), image.records()), image);
+    }
+}
+
+#[test]
+fn stored_records_keep_their_bytes() {
+    let topic = TopicId(Uuid::from_u128(7));
+    let id = |last: u8| [&[16][..], &[0; 15], &[last]].concat();
+    let on_node_1 = [1, 1, 2, 1, 2, 2, 0];
+    let configs = *b"\x01\x01k\x011";
+    let founded =
+        Record::ClusterFounded { id: ClusterId(Uuid::from_u128(9)), next_producer_id: ProducerId(4) };
+    for (record, bytes) in [
+        (founded, [&[0][..], &id(9), &[8]].concat()),
+        (registered(1), [&[1, 2, 4][..], &id(3), b"\x01\x01L\x01h\x84\x47\x01\x01r"].concat()),
+        (created(topic, "a", &[1]), [&[2][..], &id(7), b"\x01a\x00", &configs, &on_node_1].concat()),
+        (Record::TopicDeleted(topic), [&[3][..], &id(7)].concat()),
+        (
+            Record::PartitionsAdded { topic, partitions: led_by(&[1]) },
+            [&[4][..], &id(7), &on_node_1].concat(),
+        ),
+        (Record::TopicConfigured { topic, configs: one(1) }, [&[5][..], &id(7), &configs].concat()),
+        (
+            Record::BrokerConfigured { node: Some(NodeId(1)), configs: one(1) },
+            [&[6, 1, 2][..], &configs].concat(),
+        ),
+        (Record::ProducerIdsAllocated { next: ProducerId(5) }, vec![7, 10]),
+    ] {
+        assert_eq!(postcard::to_stdvec(&record).unwrap(), bytes, "{record:?}");
+        assert_eq!(postcard::from_bytes::<Record>(&bytes).unwrap(), record);
+    }
+}
