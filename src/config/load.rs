@@ -135,6 +135,10 @@ fn parse(given: Source, notes: &mut Vec<String>) -> Result<Overrides, Failure> {
             (Some(_), _) if value.contains(char::REPLACEMENT_CHARACTER) => {
                 return Err(refuse(format!("the value of {name} is not UTF-8")).help("save it as UTF-8"));
             }
+            // The format has no quoting, so the quotes would become part of a path.
+            (Some(_), _) if value.starts_with(['"', '\'']) => {
+                return Err(refuse(format!("the value of {name} is in quotes")).help("remove them"));
+            }
             (Some(setting), _) if value.is_empty() && setting.default.is_none() => {}
             (Some(setting), _) => {
                 if setting.inert {

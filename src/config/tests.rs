@@ -166,6 +166,7 @@ fn what_cannot_be_honoured_stops_the_start() {
         ("controller.quorum.voters=1@a:1,2@b:1", "lists 2 nodes"),
         ("controller.quorum.voters=2@b:1", "this is node 1"),
         ("log.dirs=/a,/b", "2 directories"),
+        ("log.dirs=\"/a\"", "in quotes"),
         ("log.dirs=", "0 directories"),
         ("listeners=CONTROLLER://:1", "no listener for clients"),
         ("listeners=localhost", "not HOST:PORT"),
