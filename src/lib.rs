@@ -16,6 +16,7 @@ pub mod metadata;
 pub mod controller;
 
 // Moving parts.
+pub mod quorum;
 
 // Serving.
 

@@ -1,0 +1,193 @@
+//! Applies committed entries to the image, publishes it, and keeps its snapshot.
+//!
+//! A snapshot is taken once replaying the log would cost more than loading the last one. That keeps both the
+//! time to start and the bytes written in proportion to the metadata.
+
+use std::io;
+use std::sync::Arc;
+
+use futures_util::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
+use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder, Snapshot, StoredMembership};
+use postcard::ser_flavors::Size;
+use tokio::sync::watch;
+
+use super::file::{FrameFile, RESERVE_BYTES, damaged};
+use super::stored::SnapshotFrame;
+use super::{Disk, Types};
+use crate::metadata::{Image, Record};
+use crate::types::Failure;
+
+pub const FILE: &str = "snapshot";
+
+/// Replay costs are in bytes of records, or what takes as long.
+const ENTRY_COST: u64 = 512;
+const MIN_SNAPSHOT_COST: u64 = 256 << 10;
+
+/// The image after some entry, with Raft's notes on that entry.
+type State = SnapshotOf<Types, Image>;
+
+pub struct Machine {
+    applied: State,
+    publisher: watch::Sender<Arc<Image>>,
+    /// Of the entries since the last snapshot.
+    replay_cost: u64,
+    saved: SnapshotStore,
+}
+
+#[derive(Clone)]
+struct SnapshotStore {
+    disk: Disk,
+    /// The snapshot on disk, and its file's size.
+    current: watch::Sender<(Option<State>, u64)>,
+}
+
+pub struct Builder {
+    state: State,
+    store: SnapshotStore,
+}
+
+impl Machine {
+    pub fn open(disk: Disk, publisher: watch::Sender<Arc<Image>>) -> Result<Self, Failure> {
+        let (snapshot, size) = load(&disk)?.unzip();
+        let empty = || Snapshot { meta: Default::default(), snapshot: Image::default() };
+        let applied = snapshot.clone().unwrap_or_else(empty);
+        let saved = SnapshotStore { disk, current: watch::Sender::new((snapshot, size.unwrap_or(0))) };
+        let machine = Self { applied, publisher, replay_cost: 0, saved };
+        machine.publish();
+        Ok(machine)
+    }
+
+    pub fn snapshot_index(&self) -> Option<u64> {
+        self.saved.current.borrow().0.as_ref()?.meta.last_log_id.index()
+    }
+
+    fn publish(&self) {
+        self.publisher.send_replace(Arc::new(self.applied.snapshot.clone()));
+    }
+
+    fn apply_entry(&mut self, entry: EntryOf<Types>) -> io::Result<()> {
+        let Snapshot { meta, snapshot: image } = &mut self.applied;
+        meta.last_log_id = Some(entry.log_id);
+        self.replay_cost += ENTRY_COST;
+        match entry.payload {
+            EntryPayload::Blank => {}
+            EntryPayload::Membership(members) => {
+                meta.last_membership = StoredMembership::new(Some(entry.log_id), members);
+            }
+            EntryPayload::Normal(batch) => {
+                for record in batch.0.iter() {
+                    self.replay_cost += replay_cost(image, record).map_err(io::Error::other)? as u64;
+                    image.apply(record);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// On a full disk the snapshot waits, because a failed write would stop the node.
+    fn snapshot_is_due(&self) -> bool {
+        let size = self.saved.current.borrow().1;
+        let fits = |disk: rustix::fs::StatVfs| {
+            disk.f_bavail.saturating_mul(disk.f_frsize) > 2 * (size + self.replay_cost) + 4 * RESERVE_BYTES
+        };
+        self.replay_cost > size.max(MIN_SNAPSHOT_COST)
+            && rustix::fs::statvfs(&self.saved.disk.directory).is_ok_and(fits)
+    }
+}
+
+/// Some short records copy many partitions.
+fn replay_cost(image: &Image, record: &Record) -> postcard::Result<usize> {
+    const PARTITION_COST: usize = 8;
+    let copied = match record {
+        Record::BrokerRegistered(broker) => image.replicas_on(broker.id),
+        Record::PartitionsAdded { topic, .. } => {
+            image.topic(*topic).map_or(0, |topic| topic.partitions.len())
+        }
+        _ => 0,
+    };
+    Ok(postcard::serialize_with_flavor(record, Size::default())? + copied * PARTITION_COST)
+}
+
+fn load(disk: &Disk) -> Result<Option<(State, u64)>, Failure> {
+    let path = disk.directory.join(FILE);
+    let Some((file, frames)) = FrameFile::open(path.clone())? else { return Ok(None) };
+    let mut frames = frames.into_iter();
+    let head = frames.next();
+    let records =
+        frames.map(|frame| if let SnapshotFrame::Record(record) = frame { Some(record) } else { None });
+    match (head, records.collect::<Option<Vec<_>>>()) {
+        (Some(SnapshotFrame::Head { last, members_at, members, position }), Some(records)) => {
+            let meta = members.snapshot_meta(members_at, last);
+            Ok(Some((Snapshot { meta, snapshot: Image::restore(position, records) }, file.size())))
+        }
+        _ => Err(damaged(&path, "it is not a snapshot")),
+    }
+}
+
+impl SnapshotStore {
+    async fn save(&self, state: State) -> io::Result<()> {
+        let (path, current) = (self.disk.directory.join(FILE), self.current.clone());
+        let save = move || {
+            let head = SnapshotFrame::head(&state.meta, state.snapshot.position());
+            let frames = std::iter::once(head).chain(state.snapshot.records().map(SnapshotFrame::Record));
+            let size = FrameFile::create(path, frames)?.size();
+            current.send_replace((Some(state), size));
+            Ok(())
+        };
+        self.disk.write(save).await
+    }
+}
+
+impl RaftSnapshotBuilder<Types> for Builder {
+    type SnapshotData = Image;
+
+    async fn build_snapshot(&mut self) -> io::Result<State> {
+        self.store.save(self.state.clone()).await?;
+        Ok(self.state.clone())
+    }
+}
+
+impl RaftStateMachine<Types> for Machine {
+    type SnapshotData = Image;
+    type SnapshotBuilder = Builder;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
+        Ok((self.applied.meta.last_log_id, self.applied.meta.last_membership.clone()))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        let mut responders = Vec::new();
+        while let Some((entry, responder)) = entries.try_next().await? {
+            self.apply_entry(entry)?;
+            responders.extend(responder);
+        }
+        self.publish();
+        responders.into_iter().for_each(|responder| responder.send(()));
+        Ok(())
+    }
+
+    async fn try_create_snapshot_builder(&mut self, force: bool) -> Option<Builder> {
+        if force || self.snapshot_is_due() { Some(self.get_snapshot_builder().await) } else { None }
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Builder {
+        self.replay_cost = 0;
+        Builder { state: self.applied.clone(), store: self.saved.clone() }
+    }
+
+    async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, image: Image) -> io::Result<()> {
+        self.applied = Snapshot { meta: meta.clone(), snapshot: image };
+        self.get_snapshot_builder().await.build_snapshot().await?;
+        self.publish();
+        Ok(())
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<State>> {
+        Ok(self.saved.current.borrow().0.clone())
+    }
+}

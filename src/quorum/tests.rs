@@ -1,0 +1,287 @@
+use std::fs;
+use std::time::{Duration, Instant};
+
+use futures_executor::block_on;
+use futures_util::future::join_all;
+use tempfile::TempDir;
+use uuid::Uuid;
+
+use super::file::FrameFile;
+use super::stored::{LogFrame, Payload};
+use super::*;
+use crate::controller::{Alteration, ConfigResource, Edit, NewPartitions, NewTopic, Operation, TopicRef};
+use crate::metadata::{Endpoint, Image};
+use crate::types::ErrorCode;
+
+const IDENTITY: Identity = Identity {
+    cluster: ClusterId(Uuid::from_u128(1)),
+    node: NodeId(1),
+    directory: DirectoryId(Uuid::from_u128(2)),
+};
+
+struct Node(TempDir);
+
+impl Node {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    fn start_as(&self, identity: Identity) -> Result<Quorum, Failure> {
+        let endpoints = vec![Endpoint { listener: "PLAINTEXT".into(), host: "localhost".into(), port: 1 }];
+        Quorum::start(self.0.path(), identity, Registration { endpoints, rack: None }, Settings::default())
+    }
+
+    fn start(&self) -> Quorum {
+        self.start_as(IDENTITY).unwrap()
+    }
+
+    fn refusal(&self) -> String {
+        self.start_as(IDENTITY).unwrap_err().cause
+    }
+
+    fn path(&self, file: &str) -> PathBuf {
+        self.0.path().join(DIRECTORY).join(file)
+    }
+
+    fn frames(&self) -> Vec<LogFrame> {
+        FrameFile::open(self.path("log")).unwrap().unwrap().1
+    }
+
+    /// Waits until a big topic's record has left the log.
+    fn wait_for_purge(&self) {
+        let started = Instant::now();
+        while fs::metadata(self.path("log")).unwrap().len() > 100_000 {
+            assert!(started.elapsed() < Duration::from_secs(60), "the log was never purged");
+            thread::yield_now();
+        }
+    }
+
+    /// A stopped node with these topics, each in an entry of its own.
+    fn with_topics(names: &[&str]) -> Self {
+        let node = Self::new();
+        let quorum = node.start();
+        names.iter().for_each(|name| create(&quorum, name, 1).unwrap());
+        node
+    }
+
+    /// A stopped node whose topic `big` is only in the snapshot, and whose topic `small` is only in the log.
+    fn with_snapshot() -> Self {
+        let node = Self::new();
+        let quorum = node.start();
+        create(&quorum, "big", 50_000).unwrap();
+        node.wait_for_purge();
+        create(&quorum, "small", 1).unwrap();
+        node
+    }
+}
+
+fn create(quorum: &Quorum, name: &str, partitions: i32) -> Result<(), ErrorCode> {
+    let created = block_on(
+        quorum.handle().create_topics(vec![NewTopic { partitions, ..NewTopic::named(name) }], false),
+    );
+    created[0].as_ref().map(drop).map_err(|refusal| refusal.code)
+}
+
+fn topics(quorum: &Quorum) -> String {
+    Vec::from_iter(quorum.handle().image().topics().map(|topic| topic.name.clone())).join(" ")
+}
+
+/// Restarts the node, and checks that its registration is all that differs from `image`.
+fn assert_restarts_as(node: &Node, image: &Image) {
+    let restarted = node.start().handle().image();
+    let broker = restarted.broker(IDENTITY.node).unwrap();
+    assert!(broker.epoch > image.broker(IDENTITY.node).unwrap().epoch);
+    let mut expected = image.clone();
+    expected.apply(&Record::BrokerRegistered(broker.clone()));
+    assert!(*restarted == expected);
+}
+
+#[test]
+fn every_command_is_published_when_it_returns_and_survives_a_restart() {
+    let node = Node::new();
+    assert!(!Quorum::exists(node.0.path()));
+    let quorum = node.start();
+    let handle = quorum.handle().clone();
+    assert_eq!(handle.image().cluster_id(), IDENTITY.cluster);
+    ["a", "b"].into_iter().for_each(|name| create(&quorum, name, 2).unwrap());
+    assert_eq!(topics(&quorum), "a b");
+    block_on(handle.delete_topics(vec![TopicRef::Name("b".into())]));
+    assert_eq!(topics(&quorum), "a");
+    block_on(
+        handle
+            .create_partitions(vec![NewPartitions { topic: "a".into(), count: 3, assignments: None }], false),
+    );
+    assert_eq!(handle.image().replicas_on(IDENTITY.node), 3);
+    let edits =
+        vec![Edit { name: "write.caching".into(), operation: Operation::Set, value: Some("true".into()) }];
+    block_on(
+        handle.alter_configs(
+            vec![Alteration { resource: ConfigResource::Cluster, replace: false, edits }],
+            false,
+        ),
+    );
+    assert!(handle.image().settings(&Settings::default()).broker().write_caching);
+    let block = block_on(handle.allocate_producer_ids()).unwrap();
+    assert_eq!(handle.image().next_producer_id().0, block.end);
+
+    quorum.stop().unwrap();
+    assert_eq!(block_on(handle.failed()), None);
+    assert_eq!(block_on(handle.allocate_producer_ids()).unwrap_err().code, ErrorCode::RequestTimedOut);
+    assert!(Quorum::exists(node.0.path()));
+    assert_restarts_as(&node, &handle.image());
+}
+
+#[test]
+fn waiting_commands_share_an_entry_and_see_each_other() {
+    let node = Node::new();
+    let quorum = node.start();
+    let handle = quorum.handle();
+    // Hold the controller until all the commands are queued.
+    let (release, held) = std::sync::mpsc::channel::<()>();
+    let hold: control::Command = Box::new(move |_| {
+        held.recv().unwrap();
+        Box::new(|| ())
+    });
+    assert!(handle.commands.blocking_send(hold).is_ok());
+    // `join_all` polls this few futures in order.
+    let creations =
+        (0..20).map(|n| handle.create_topics(vec![NewTopic::named(format!("t{}", n / 2))], false));
+    let (outcomes, ()) =
+        block_on(async { tokio::join!(biased; join_all(creations), async { release.send(()).unwrap() }) });
+    assert_eq!(Vec::from_iter(outcomes.iter().map(|outcome| outcome[0].is_ok())), [true, false].repeat(10));
+    drop(quorum);
+    let entries =
+        node.frames().into_iter().filter(|frame| matches!(frame, LogFrame::Entry(_, Payload::Records(_))));
+    // The registration, and the commands that came with the holder or after it.
+    assert!(entries.count() <= 3);
+}
+
+#[test]
+fn a_snapshot_purges_the_log_and_loses_nothing() {
+    let node = Node::with_snapshot();
+    assert!(node.frames().iter().any(|frame| matches!(frame, LogFrame::Purged(_))));
+    let quorum = node.start();
+    assert_eq!(topics(&quorum), "big small");
+    let image = quorum.handle().image();
+    assert_eq!(image.topic_named("big").unwrap().partitions[49_999].leader_epoch.0, 1);
+    drop(quorum);
+    assert_restarts_as(&node, &image);
+}
+
+#[test]
+fn a_crash_between_a_snapshot_and_its_purge_loses_nothing() {
+    let node = Node::new();
+    let quorum = node.start();
+    // The link keeps the file that the purge replaces.
+    fs::hard_link(node.path("log"), node.path("unpurged")).unwrap();
+    create(&quorum, "big", 50_000).unwrap();
+    let image = quorum.handle().image();
+    node.wait_for_purge();
+    drop(quorum);
+    fs::rename(node.path("unpurged"), node.path("log")).unwrap();
+    fs::write(node.path("log.tmp"), "half of the new log").unwrap();
+    assert_restarts_as(&node, &image);
+}
+
+#[test]
+fn a_node_starts_after_a_crash_at_any_frame_with_any_torn_tail() {
+    let node = Node::with_topics(&["a", "b"]);
+    drop(node.start());
+    let (whole, frames) = (fs::read(node.path("log")).unwrap(), node.frames());
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut seen = Vec::new();
+    for synced in 0..=frames.len() {
+        let end = FrameFile::create(node.path("log"), &frames[..synced]).unwrap().size() as usize;
+        let mut torn = whole[end..rng.usize(end..=whole.len())].to_vec();
+        torn.iter_mut().filter(|_| rng.u8(..50) == 0).for_each(|byte| *byte = 0);
+        fs::write(node.path("log"), [fs::read(node.path("log")).unwrap(), torn].concat()).unwrap();
+
+        let quorum = node.start();
+        seen.push(topics(&quorum));
+        let image = quorum.handle().image();
+        drop(quorum);
+        assert_restarts_as(&node, &image);
+    }
+    seen.dedup();
+    assert_eq!(seen, ["", "a", "a b"]);
+}
+
+#[test]
+fn damage_to_any_synced_byte_is_refused_and_left_as_it_is() {
+    let node = Node::with_topics(&["a"]);
+    let path = node.path("log");
+    let whole = fs::read(&path).unwrap();
+    let position_of = |bytes: &[u8]| {
+        fs::write(&path, bytes).unwrap();
+        let cause = FrameFile::open::<LogFrame>(path.clone()).err().unwrap().cause;
+        assert_eq!(fs::read(&path).unwrap(), bytes);
+        cause.split_once("log\": it is damaged at byte ").unwrap().1.parse::<usize>().unwrap()
+    };
+    for position in 0..whole.len() {
+        let mut flipped = whole.clone();
+        flipped[position] ^= 1 << (position % 8);
+        assert!((position.saturating_sub(200)..=position).contains(&position_of(&flipped)));
+        assert!(position_of(&whole[..position]) <= position);
+    }
+    assert!(node.refusal().contains("damaged at byte"));
+}
+
+#[test]
+fn a_missing_or_damaged_file_is_refused() {
+    let node = Node::with_snapshot();
+    for file in ["log", "snapshot"] {
+        let whole = fs::read(node.path(file)).unwrap();
+        fs::remove_file(node.path(file)).unwrap();
+        assert!(node.refusal().contains("missing"));
+        fs::write(node.path(file), &whole[..whole.len() - 1]).unwrap();
+        assert!(node.refusal().contains(&format!("{file}\": it is damaged")));
+        fs::write(node.path(file), whole).unwrap();
+    }
+    assert_eq!(topics(&node.start()), "big small");
+}
+
+#[test]
+fn a_newer_releases_files_are_refused_as_such() {
+    let node = Node::with_topics(&[]);
+    FrameFile::create(node.path("log"), [99_u8]).unwrap();
+    assert!(node.refusal().contains("newer release"));
+    fs::write(node.path("log"), file::header(2, 24)).unwrap();
+    assert!(node.refusal().contains("newer release"));
+}
+
+#[test]
+fn another_nodes_metadata_is_refused() {
+    let node = Node::with_topics(&["a"]);
+    for (identity, cause) in [
+        (Identity { node: NodeId(2), ..IDENTITY }, "written by node 1"),
+        (Identity { directory: DirectoryId::random(), ..IDENTITY }, "written by node 1"),
+        (Identity { cluster: ClusterId::random(), ..IDENTITY }, "belongs to cluster"),
+    ] {
+        assert!(node.start_as(identity).unwrap_err().cause.contains(cause));
+    }
+    assert_eq!(topics(&node.start()), "a");
+}
+
+#[test]
+fn a_failed_write_stops_the_quorum_and_keeps_what_it_acknowledged() {
+    let node = Node::new();
+    let quorum = node.start();
+    fs::create_dir(node.path("snapshot.tmp")).unwrap();
+    let big = create(&quorum, "big", 50_000);
+    let failure = block_on(quorum.handle().failed()).unwrap();
+    assert!(failure.cause.contains("cannot write") && failure.cause.contains("snapshot"), "{failure}");
+    assert_eq!((big, create(&quorum, "late", 1)), (Ok(()), Err(ErrorCode::RequestTimedOut)));
+    assert_eq!(quorum.stop(), Err(failure));
+    fs::remove_dir(node.path("snapshot.tmp")).unwrap();
+    assert_eq!(topics(&node.start()), "big");
+}
+
+/// The files in `format-1` stand for those that users have, so they are never written again.
+#[test]
+fn files_of_the_first_format_still_open() {
+    let node = Node::new();
+    fs::create_dir(node.path("")).unwrap();
+    fs::write(node.path("log"), include_bytes!("format-1/log")).unwrap();
+    fs::write(node.path("snapshot"), include_bytes!("format-1/snapshot")).unwrap();
+    assert_eq!(topics(&node.start()), "in-log in-snapshot");
+}
