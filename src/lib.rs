@@ -16,8 +16,11 @@ pub mod metadata;
 pub mod controller;
 
 // Moving parts.
+pub mod client;
 pub mod quorum;
 
 // Serving.
 
 // Program.
+pub mod bench;
+pub mod cli;

@@ -1,0 +1,20 @@
+//! The load generator. It costs less per request than a broker does, so that the broker is what gets measured.
+//!
+//! Each connection builds one request, and then only patches its partitions, sequences and checksums. The traffic
+//! is that of stock clients: one write for each request, five in flight, and fetches with the Java consumer's
+//! limits. Every reply is checked, and a run fails unless the logs grew by all that was acknowledged.
+
+mod report;
+mod run;
+mod shape;
+mod tally;
+mod template;
+#[cfg(test)]
+mod tests;
+mod values;
+mod writer;
+
+pub use report::{Latency, Report};
+pub use run::Bench;
+pub use shape::{Shape, Workload};
+pub use tally::Limits;

@@ -1,0 +1,74 @@
+//! A Produce request that is encoded once, and patched in place for each use.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use kafka_protocol::messages::ProduceRequest;
+use memchr::memmem;
+
+use super::{Shape, values};
+use crate::client::{Client, Identity, Topic, frame};
+use crate::types::Timestamp;
+use crate::wire::{BatchBuilder, Scratch, set_producer};
+
+/// From this version on, lengths are varints.
+const FLEXIBLE_VERSION: i16 = 9;
+
+pub struct Template {
+    pub frame: Vec<u8>,
+    slots: Vec<Slot>,
+}
+
+/// Where one partition's fields lie in the frame.
+struct Slot {
+    index_at: usize,
+    batch: Range<usize>,
+}
+
+impl Template {
+    pub fn new(
+        client: &Client,
+        topic: &Topic,
+        shape: &Shape,
+        version: i16,
+        seed: u64,
+    ) -> Result<Self, String> {
+        let (mut rng, mut scratch, now) = (fastrand::Rng::with_seed(seed), Scratch::new(), Timestamp::now());
+        let mut batches = Vec::new();
+        for _ in 0..shape.batches {
+            let mut batch = BatchBuilder::new();
+            for _ in 0..shape.batch_records {
+                batch.push(now, None, Some(&values::log_line(&mut rng, shape.record_bytes as usize)), &[]);
+            }
+            batches.push(
+                batch.finish(shape.compression, None, &mut scratch).map_err(|e| e.to_string())?.freeze(),
+            );
+        }
+        let unplaced = batches.iter().map(|batch| (0, batch.clone())).collect();
+        let request: ProduceRequest = client.produce_request(topic, shape.acks, unplaced);
+        let frame = frame::encode(&request, version)?;
+        let slots = locate(&frame, &batches, version).ok_or("a batch is missing from its own request")?;
+        Ok(Self { frame, slots })
+    }
+
+    pub fn set_partition(&mut self, slot: usize, index: i32) {
+        self.frame[self.slots[slot].index_at..][..4].copy_from_slice(&index.to_be_bytes());
+    }
+
+    pub fn set_sequence(&mut self, slot: usize, producer: Identity, sequence: i32) {
+        set_producer(&mut self.frame[self.slots[slot].batch.clone()], producer.id, producer.epoch, sequence);
+    }
+}
+
+/// Each batch follows its partition's index and its own length.
+fn locate(frame: &[u8], batches: &[Bytes], version: i16) -> Option<Vec<Slot>> {
+    let mut end = 0;
+    let slots = batches.iter().map(|batch| {
+        let start = end + memmem::find(&frame[end..], batch)?;
+        end = start + batch.len();
+        let length_bytes =
+            if version < FLEXIBLE_VERSION { 4 } else { (batch.len() + 1).ilog2() as usize / 7 + 1 };
+        Some(Slot { index_at: start - length_bytes - 4, batch: start..end })
+    });
+    slots.collect()
+}

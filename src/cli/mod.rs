@@ -1,0 +1,73 @@
+//! The command line, with one file for each command.
+
+mod bench;
+mod consume;
+mod lines;
+mod options;
+mod output;
+mod produce;
+mod start;
+mod topic;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::output::{Stop, printable};
+use crate::types::Failure;
+
+/// A Kafka-compatible event-streaming broker, and a client for it and for Kafka
+#[derive(Parser)]
+#[command(name = "penstock", version, max_term_width = 110)]
+enum Command {
+    /// Write lines from standard input to a topic
+    Produce(produce::Args),
+    /// Print the records of a topic
+    Consume(consume::Args),
+    /// Create, list, describe and delete topics
+    Topic(topic::Args),
+    /// Measure a broker's throughput and latency
+    Bench(bench::Args),
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Produce(args) => as_client(args.run()),
+        Command::Consume(args) => as_client(args.run()),
+        Command::Topic(args) => as_client(args.run()),
+        Command::Bench(args) => as_client(args.run()),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            // The cause may quote a broker. If standard error is closed too, only the status is left to tell.
+            let lines: Vec<_> = failure.to_string().lines().map(|line| printable(line.as_bytes())).collect();
+            writeln!(io::stderr(), "{}", lines.join("\n")).ok();
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Runs a client command on this thread.
+fn as_client(command: impl Future<Output = Result<(), Stop>>) -> Result<(), Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::new(format!("cannot start the client: {error}")))?;
+    let outcome = runtime.block_on(command);
+    // A read of standard input cannot be cancelled, so it is not waited for.
+    runtime.shutdown_background();
+    match outcome {
+        Ok(()) | Err(Stop::Enough) => Ok(()),
+        Err(Stop::Failed(failure)) => Err(failure),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_flags_conflict() {
+        super::Command::command().debug_assert();
+    }
+}

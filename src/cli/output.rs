@@ -1,0 +1,96 @@
+//! Standard output: tables for people and JSON for scripts.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write};
+
+use comfy_table::{Table, presets};
+use serde::Serialize;
+
+use crate::client;
+use crate::types::Failure;
+
+/// Why a command ends early.
+pub enum Stop {
+    Failed(Failure),
+    /// No more output is wanted, as when `head` closes the pipe. That is no failure.
+    Enough,
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<client::Error> for Stop {
+    fn from(error: client::Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl Stop {
+    pub fn writing(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::Enough,
+            _ => Failure::new(format!("cannot write the output: {error}")).into(),
+        }
+    }
+}
+
+pub fn print(text: impl Display) -> Result<(), Stop> {
+    writeln!(io::stdout(), "{text}").map_err(Stop::writing)
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<(), Stop> {
+    print(serde_json::to_string(value).map_err(|error| Stop::writing(error.into()))?)
+}
+
+/// Aligned columns without borders, so that `grep` and `awk` work on them.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(cell.as_bytes()))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+pub fn print_table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result<(), Stop> {
+    print(table(std::iter::once(header.map(str::to_owned)).chain(rows)))
+}
+
+/// The bytes as text that a terminal shows and does not obey.
+pub fn printable(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for letter in chunk.valid().chars() {
+            if letter.is_control() && letter != '\t' {
+                text.extend(letter.escape_debug());
+            } else {
+                text.push(letter);
+            }
+        }
+        write!(text, "{}", chunk.invalid().escape_ascii()).ok();
+    }
+    text
+}
+
+/// "1 record", "2 records".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_gets_no_control_codes() {
+        assert_eq!(printable(b"caf\xc3\xa9 \x1b[2J\r\n\xff\"\\"), r#"café \u{1b}[2J\r\n\xff"\"#);
+        assert_eq!(table([["a\nb".into(), "1".into()], ["c".into(), "2".into()]]), "a\\nb  1\nc     2");
+    }
+}

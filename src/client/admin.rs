@@ -1,0 +1,95 @@
+//! Creating and deleting topics, and reading their settings.
+
+use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest, DescribeConfigsRequest};
+
+use super::metadata::{check_topic, topic_name};
+use super::{Client, Connection, Result, Topic};
+
+const TOPIC_RESOURCE: i8 = 2;
+const SET_ON_TOPIC: i8 = 1;
+
+/// What is `None` is left to the broker's default.
+#[derive(Clone, Debug, Default)]
+pub struct NewTopic {
+    pub name: String,
+    pub partitions: Option<i32>,
+    pub replicas: Option<i16>,
+    pub settings: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setting {
+    pub name: String,
+    pub value: Option<String>,
+    /// Whether the topic sets it, rather than inheriting it from the broker.
+    pub is_own: bool,
+}
+
+impl Client {
+    /// Returns once the cluster describes the topic.
+    pub async fn create_topic(&self, new: &NewTopic) -> Result<Topic> {
+        let settings = new.settings.iter().cloned().map(|(name, value)| {
+            CreatableTopicConfig::default().with_name(name.into()).with_value(Some(value.into()))
+        });
+        let topic = CreatableTopic::default()
+            .with_name(topic_name(&new.name))
+            .with_num_partitions(new.partitions.unwrap_or(-1))
+            .with_replication_factor(new.replicas.unwrap_or(-1))
+            .with_configs(settings.collect());
+        let request =
+            CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(self.broker_timeout_ms());
+        self.retrying(|| async {
+            let controller = self.controller().await?;
+            let answer = only(controller.send(&request).await?.topics, &controller)?;
+            check_topic(&new.name, answer.error_code, answer.error_message.as_ref())
+        })
+        .await?;
+        self.await_topic(&new.name, false, self.timeout()).await
+    }
+
+    pub async fn delete_topic(&self, name: &str) -> Result<()> {
+        self.retrying(|| async {
+            let controller = self.controller().await?;
+            let request = DeleteTopicsRequest::default().with_timeout_ms(self.broker_timeout_ms());
+            let request = match controller.peer().version::<DeleteTopicsRequest>()? {
+                ..6 => request.with_topic_names(vec![topic_name(name)]),
+                _ => request.with_topics(vec![DeleteTopicState::default().with_name(Some(topic_name(name)))]),
+            };
+            let answer = only(controller.send(&request).await?.responses, &controller)?;
+            check_topic(name, answer.error_code, answer.error_message.as_ref())
+        })
+        .await
+    }
+
+    /// Every setting of the topic, by name.
+    pub async fn topic_settings(&self, name: &str) -> Result<Vec<Setting>> {
+        let resource = DescribeConfigsResource::default()
+            .with_resource_type(TOPIC_RESOURCE)
+            .with_resource_name(name.to_owned().into())
+            .with_configuration_keys(None);
+        let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
+        let described = self.retrying(|| async {
+            let broker = self.any_broker().await?;
+            let answer = only(broker.send(&request).await?.results, &broker)?;
+            check_topic(name, answer.error_code, answer.error_message.as_ref()).map(|()| answer.configs)
+        });
+        let settings = described.await?.into_iter().map(|setting| Setting {
+            name: setting.name.to_string(),
+            value: setting.value.map(|value| value.to_string()),
+            is_own: setting.config_source == SET_ON_TOPIC,
+        });
+        let mut settings: Vec<_> = settings.collect();
+        settings.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(settings)
+    }
+}
+
+/// The answer to a request that asked about one thing.
+pub(super) fn only<T>(answers: Vec<T>, from: &Connection) -> Result<T> {
+    let [answer] =
+        answers.try_into().map_err(|_| from.peer().violation("its reply does not match the request"))?;
+    Ok(answer)
+}

@@ -1,0 +1,78 @@
+//! What can go wrong in a call, and whether trying again may help.
+
+use kafka_protocol::protocol::StrBytes;
+
+use super::Address;
+use crate::types::{ErrorCode, Failure, Refusal};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("cannot connect to {address}: {cause}")]
+    Unreachable { address: Address, cause: String },
+    /// The outcome of the requests that were under way is unknown.
+    #[error("lost the connection to {address}: {cause}")]
+    Disconnected { address: Address, cause: String },
+    #[error("cannot talk to {address}: {cause}")]
+    Protocol { address: Address, cause: String },
+    #[error("there is no topic {0:?}")]
+    NoSuchTopic(String),
+    #[error("topic {0:?} was deleted while it was in use")]
+    TopicDeleted(String),
+    #[error("topic {topic:?} has no partition {index}: its partitions are 0 to {}", .count.saturating_sub(1))]
+    NoSuchPartition { topic: String, index: i32, count: usize },
+    #[error("the record does not fit into a batch of {limit} bytes, the largest that the topic takes")]
+    RecordTooLarge { limit: usize },
+    #[error("{subject} holds a damaged batch: {cause}")]
+    Damaged { subject: String, cause: String },
+    #[error("{subject}: {refusal}")]
+    Refused { subject: String, refusal: Refusal },
+}
+
+impl Error {
+    pub fn refused(subject: impl Into<String>, code: ErrorCode) -> Self {
+        Self::Refused { subject: subject.into(), refusal: code.into() }
+    }
+
+    /// Turns the error code of a reply into a result. `subject` names what the code is about.
+    pub fn check(code: i16, message: Option<&StrBytes>, subject: impl FnOnce() -> String) -> Result<()> {
+        let Some(code) = ErrorCode::try_from_code(code) else { return Ok(()) };
+        let message = message.filter(|text| !text.is_empty()).map(StrBytes::to_string);
+        Err(Self::Refused { subject: subject(), refusal: Refusal { code, message } })
+    }
+
+    pub fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Refused { refusal, .. } => Some(refusal.code),
+            _ => None,
+        }
+    }
+
+    pub fn is_retriable(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Disconnected { .. })
+            || self.code().is_some_and(|code| code.is_retriable())
+    }
+
+    fn cure(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Unreachable { .. } => "start a broker with `penstock serve`, or name one with --brokers",
+            Self::Protocol { .. } => "check that this is a Kafka listener without TLS or a login",
+            Self::NoSuchTopic(_) => {
+                "`penstock topic list` shows the topics, and `penstock topic create` makes one"
+            }
+            Self::RecordTooLarge { .. } => "split the record, or raise the topic's max.message.bytes",
+            _ => match self.code()? {
+                ErrorCode::InvalidTopicException => "a name has up to 249 of a-z, A-Z, 0-9, '.', '_' and '-'",
+                ErrorCode::OffsetOutOfRange => "`penstock topic describe` shows which offsets are still kept",
+                _ => return None,
+            },
+        })
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { cause: error.to_string(), help: error.cure().map(str::to_owned) }
+    }
+}

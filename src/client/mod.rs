@@ -1,0 +1,38 @@
+//! Our Kafka client, on tokio. It works against any broker that speaks the protocol.
+//!
+//! A [`Client`] knows the cluster and makes admin calls. A [`Producer`] and a [`Consumer`] each serve one topic
+//! over connections of their own, so a long poll never delays anything else.
+//!
+//! A new call is a method of `Client` in a file of its own: [`Client::retrying`] around
+//! [`Client::any_broker`] or [`Client::broker`], or [`Client::on_leaders`] if it concerns partitions.
+
+mod address;
+mod admin;
+mod cluster;
+mod connection;
+mod consumer;
+mod error;
+mod fetched;
+pub mod frame;
+mod link;
+mod metadata;
+mod offsets;
+mod producer;
+mod retry;
+
+#[cfg(test)]
+pub(crate) mod fake_broker;
+#[cfg(test)]
+mod tests;
+
+pub use address::Address;
+pub use admin::{NewTopic, Setting};
+pub use cluster::Client;
+pub use connection::Connection;
+pub use consumer::Consumer;
+pub use error::{Error, Result};
+pub use fetched::Fetched;
+pub use link::{Link, Peer};
+pub use metadata::{Partition, Topic};
+pub use offsets::Position;
+pub use producer::{Acks, Identity, MAX_IN_FLIGHT, Outgoing, Producer, next_sequence};
