@@ -7,6 +7,7 @@ pub mod config;
 pub mod types;
 
 // Bytes.
+pub mod runtime;
 pub mod wire;
 
 // State.

@@ -1,0 +1,149 @@
+//! TCP through the ring.
+//!
+//! Every wait is an operation on the ring. Sockets are non-blocking so that the two calls which the ring does
+//! worse can be made directly: taking bytes that are known to be there, and `sendfile`.
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsRawFd;
+use std::rc::Rc;
+
+use bytes::{Buf, Bytes, BytesMut};
+use io_uring::types::Fd;
+use io_uring::{opcode, squeue};
+use rustix::io::Errno;
+use rustix::net::RecvFlags;
+
+use super::file::MAX_SLICES;
+use super::ring::Op;
+use super::{File, inbox, yield_now};
+
+/// `IORING_RECVSEND_POLL_FIRST`: wait for bytes without first trying a socket that was just drained.
+const POLL_FIRST: u16 = 1;
+
+/// How much of a file goes out between two turns of the shard's loop.
+const SENDFILE_STEP: u64 = 1 << 20;
+
+async fn ready(socket: &Rc<impl AsRawFd + 'static>, events: libc::c_short) -> io::Result<()> {
+    let poll = opcode::PollAdd::new(Fd(socket.as_raw_fd()), events as u32).build();
+    // SAFETY: the entry names only the descriptor, which the operation owns.
+    unsafe { Op::submit(poll, socket.clone()) }.await.0.result().map(drop)
+}
+
+pub struct Listener(Rc<TcpListener>);
+
+impl Listener {
+    pub fn new(listener: TcpListener) -> io::Result<Self> {
+        listener.set_nonblocking(true)?;
+        Ok(Self(Rc::new(listener)))
+    }
+
+    /// The next connection, not yet tied to a shard.
+    pub async fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
+        loop {
+            match self.0.accept() {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => ready(&self.0, libc::POLLIN).await?,
+                accepted => return accepted,
+            }
+        }
+    }
+}
+
+/// A connection. Dropping a receive or a send that has begun leaves the stream at an unknown place.
+pub struct Socket(Rc<TcpStream>);
+
+impl Socket {
+    pub fn new(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        stream.set_nodelay(true)?;
+        Ok(Self(Rc::new(stream)))
+    }
+
+    fn fd(&self) -> Fd {
+        Fd(self.0.as_raw_fd())
+    }
+
+    /// Waits, without holding a buffer, for the first few kilobytes. They are empty at the end of the stream.
+    pub async fn receive(&self) -> io::Result<BytesMut> {
+        loop {
+            let receive = opcode::Recv::new(self.fd(), std::ptr::null_mut(), inbox::BUFFER_LEN as u32)
+                .ioprio(POLL_FIRST)
+                .buf_group(inbox::GROUP)
+                .build()
+                .flags(squeue::Flags::BUFFER_SELECT);
+            // SAFETY: the operation owns the descriptor, and the ring owns the buffers.
+            let (completion, _) = unsafe { Op::submit(receive, self.0.clone()) }.await;
+            match completion.result() {
+                // More connections had bytes in this turn than there are buffers. All are free again by now.
+                Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => {}
+                result => return result.map(|_| completion.received.unwrap_or_default()),
+            }
+        }
+    }
+
+    /// Waits until bytes have arrived and says how many, or zero at the end of the stream.
+    pub async fn arrived(&self) -> io::Result<usize> {
+        let count = || rustix::io::ioctl_fionread(&*self.0).map(|count| count as usize);
+        match count()? {
+            0 => ready(&self.0, libc::POLLIN).await.and_then(|()| Ok(count()?)),
+            count => Ok(count),
+        }
+    }
+
+    /// Moves bytes that have arrived into the spare capacity of `buffer`.
+    pub fn take_arrived(&self, buffer: &mut BytesMut) -> io::Result<()> {
+        let ((received, _), _) =
+            rustix::net::recv(&*self.0, buffer.spare_capacity_mut(), RecvFlags::empty())?;
+        let count = received.len();
+        // SAFETY: the kernel has filled that many bytes of the spare capacity.
+        unsafe { buffer.set_len(buffer.len() + count) };
+        Ok(())
+    }
+
+    /// Waits until the peer has closed its side, even if bytes are still unread.
+    pub async fn hung_up(&self) {
+        drop(ready(&self.0, libc::POLLRDHUP).await);
+    }
+
+    /// Sends as much of `parts` as the socket takes, at least a byte, and leaves the rest in it.
+    /// With `more`, a last short packet waits for the bytes that follow.
+    pub async fn send(&self, parts: &mut Vec<Bytes>, more: bool) -> io::Result<()> {
+        let slice =
+            |part: &Bytes| libc::iovec { iov_base: part.as_ptr().cast_mut().cast(), iov_len: part.len() };
+        let mut slices: Vec<_> = parts.iter().take(MAX_SLICES).map(slice).collect();
+        // SAFETY: all zeros is a message with no address, data or control part.
+        let mut message: Box<libc::msghdr> = Box::new(unsafe { std::mem::zeroed() });
+        (message.msg_iov, message.msg_iovlen) = (slices.as_mut_ptr(), slices.len() as _);
+        let flags = libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 };
+        let send = opcode::SendMsg::new(self.fd(), &raw const *message).flags(flags as u32).build();
+        let held = (std::mem::take(parts), slices, message, self.0.clone());
+        // SAFETY: the operation owns the bytes, the slices, the message and the descriptor, all on the heap.
+        let (completion, held) = unsafe { Op::submit(send, held) }.await;
+        *parts = held.0;
+        let mut sent = completion.result()?;
+        parts.retain_mut(|part| {
+            let gone = sent.min(part.len());
+            part.advance(gone);
+            sent -= gone;
+            !part.is_empty()
+        });
+        Ok(())
+    }
+
+    /// Sends at least a byte of a file's range without copying it, and says how many went.
+    pub async fn send_file(&self, file: &File, position: u64, len: u64) -> io::Result<u64> {
+        let len = len.min(SENDFILE_STEP);
+        loop {
+            file.warm(position, len).await?;
+            match rustix::fs::sendfile(&*self.0, file, Some(&mut { position }), len as usize) {
+                Err(Errno::AGAIN) => ready(&self.0, libc::POLLOUT).await?,
+                Err(error) => return Err(error.into()),
+                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+                Ok(sent) => {
+                    yield_now().await;
+                    return Ok(sent as u64);
+                }
+            }
+        }
+    }
+}
