@@ -12,6 +12,7 @@ pub mod wire;
 
 // State.
 pub mod metadata;
+pub mod storage;
 
 // Rules.
 pub mod controller;

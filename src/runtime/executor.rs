@@ -12,7 +12,7 @@ use glommio::{LocalExecutorBuilder, Placement};
 use io_uring::{opcode, types::Fd};
 
 use super::ring::{Op, Ring};
-use super::wake::{Doorbell, take_any_woken, with_task_waker};
+use super::wake::{Doorbell, end_all_tasks, take_any_woken, with_task_waker};
 use super::{cpu, probe, timer};
 use crate::types::Failure;
 
@@ -58,6 +58,7 @@ fn run<F: Future + 'static>(cpu: Option<usize>, main: impl FnOnce() -> F) -> io:
             take_any_woken();
             yield_now().await;
             if let Some(output) = output.take() {
+                end_all_tasks();
                 return Ok(output);
             }
             let busy = take_any_woken();

@@ -3,11 +3,12 @@
 use std::fs::OpenOptions;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use io_uring::types::{Fd, FsyncFlags};
 use io_uring::{opcode, squeue};
+use rustix::fs::Advice;
 use rustix::io::{Errno, ReadWriteFlags, preadv2, pwritev};
 
 use super::ring::Op;
@@ -40,10 +41,10 @@ impl AsFd for File {
 }
 
 impl File {
-    pub async fn open(path: PathBuf, create: bool) -> io::Result<Self> {
-        let open =
-            move || OpenOptions::new().read(true).write(true).create(create).truncate(false).open(path);
-        Ok(Self(Arc::new(Handle(Some(unblock(open).await?)))))
+    /// Blocks, so a shard calls it through [`unblock`].
+    pub fn open(path: &Path, create: bool) -> io::Result<Self> {
+        let file = OpenOptions::new().read(true).write(true).create(create).truncate(false).open(path)?;
+        Ok(Self(Arc::new(Handle(Some(file)))))
     }
 
     fn std(&self) -> &std::fs::File {
@@ -112,7 +113,12 @@ impl File {
 
     /// Makes the content and the size durable.
     pub async fn sync(&self) -> io::Result<()> {
-        self.run(opcode::Fsync::new(self.fd()).flags(FsyncFlags::DATASYNC).build()).await
+        let synced = self.run(opcode::Fsync::new(self.fd()).flags(FsyncFlags::DATASYNC).build()).await;
+        if synced.is_err() {
+            // The pages that failed now count as clean. The next start must not mistake them for what the disk holds.
+            rustix::fs::fadvise(self, 0, None, Advice::DontNeed)?;
+        }
+        synced
     }
 
     /// Starts writing dirty pages out. Promises nothing, but shortens the next sync.

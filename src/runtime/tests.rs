@@ -82,7 +82,7 @@ fn bytes_and_file_ranges_arrive_whole_through_a_full_socket() {
     on_shard(|| async {
         let folder = tempfile::tempdir().unwrap();
         let content: Vec<u8> = (0..8 << 20).map(|index: u32| (index % 251) as u8).collect();
-        let file = File::open(folder.path().join("file"), true).await.unwrap();
+        let file = File::open(&folder.path().join("file"), true).unwrap();
         file.write(0, &mut [IoSlice::new(&content)]).unwrap();
         file.sync().await.unwrap();
         rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();

@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 
 use crossbeam_queue::SegQueue;
 use rustix::event::{EventfdFlags, eventfd};
@@ -26,11 +26,12 @@ struct Tasks {
     doorbell: OnceCell<Arc<Doorbell>>,
     wakers: RefCell<Slab<Waker>>,
     any_woken: Cell<bool>,
+    ending: Cell<bool>,
 }
 
 thread_local! {
     static TASKS: Tasks = const {
-        Tasks { doorbell: OnceCell::new(), wakers: RefCell::new(Slab::new()), any_woken: Cell::new(false) }
+        Tasks { doorbell: OnceCell::new(), wakers: RefCell::new(Slab::new()), any_woken: Cell::new(false), ending: Cell::new(false) }
     };
 }
 
@@ -86,6 +87,14 @@ pub(super) fn take_any_woken() -> bool {
     TASKS.with(|tasks| tasks.any_woken.take())
 }
 
+/// Has every task of this thread drop its future when it is next polled, which is soon.
+pub(super) fn end_all_tasks() {
+    TASKS.with(|tasks| {
+        tasks.ending.set(true);
+        tasks.wakers.borrow().iter().for_each(|(_, waker)| waker.wake_by_ref());
+    });
+}
+
 struct TaskWaker {
     doorbell: Arc<Doorbell>,
     task: usize,
@@ -119,7 +128,7 @@ impl Drop for Slot {
 }
 
 /// Runs `future`, the whole of a glommio task, with our waker.
-pub(super) async fn with_task_waker<T>(future: impl Future<Output = T>) -> T {
+pub(super) async fn with_task_waker(future: impl Future<Output = ()>) {
     let own = std::future::poll_fn(|cx| cx.waker().clone().into()).await;
     let (slot, doorbell) = TASKS.with(|tasks| {
         let doorbell = tasks.doorbell.get().expect("tasks run on a shard").clone();
@@ -127,5 +136,9 @@ pub(super) async fn with_task_waker<T>(future: impl Future<Output = T>) -> T {
     });
     let waker = Waker::from(Arc::new(TaskWaker { doorbell, task: slot.0 }));
     let mut future = pin!(future);
-    std::future::poll_fn(|_| future.as_mut().poll(&mut Context::from_waker(&waker))).await
+    std::future::poll_fn(|_| match TASKS.with(|tasks| tasks.ending.get()) {
+        true => Poll::Ready(()),
+        false => future.as_mut().poll(&mut Context::from_waker(&waker)),
+    })
+    .await;
 }

@@ -1,0 +1,135 @@
+//! The data directory itself: its lock, its format version and the ids that it belongs to.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::{CHECKPOINTS, JOURNAL, PARTITIONS};
+use crate::types::{ClusterId, DirectoryId, Failure, NodeId};
+
+const FORMAT: u32 = 1;
+const IDENTITY: &str = "penstock.json";
+const IDENTITY_DRAFT: &str = "penstock.json.draft";
+
+/// What a fresh volume may hold and still count as empty.
+const HARMLESS: &[&str] = &[IDENTITY_DRAFT, "lost+found", ".gitkeep", ".snapshot"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub cluster: ClusterId,
+    pub node: NodeId,
+    pub directory: DirectoryId,
+}
+
+#[derive(Serialize, Deserialize)]
+struct IdentityFile {
+    format: u32,
+    #[serde(default)]
+    cluster_id: String,
+    #[serde(default)]
+    node_id: i32,
+    #[serde(default)]
+    directory_id: String,
+}
+
+/// An open data directory. It is locked for as long as this lives.
+pub struct DataDirectory {
+    pub path: PathBuf,
+    pub identity: Identity,
+    _lock: File,
+}
+
+impl DataDirectory {
+    /// Opens the directory of `node`, and makes it if it is missing or empty. Any other is refused untouched.
+    pub fn open(path: &Path, node: NodeId) -> Result<Self, Failure> {
+        let unusable = |error: io::Error| {
+            Failure::new(format!("cannot use the data directory {path:?}: {error}"))
+                .help("pass --data-dir with a folder that this user may write to")
+        };
+        fs::create_dir_all(path).map_err(unusable)?;
+        let lock = File::open(path).map_err(unusable)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => {
+                Failure::new(format!("the data directory {path:?} is in use by another broker"))
+                    .help("stop the other broker, or pass another --data-dir")
+            }
+            TryLockError::Error(error) => unusable(error),
+        })?;
+        let identity = match fs::read(path.join(IDENTITY)) {
+            Ok(bytes) => parse_identity(&path.join(IDENTITY), &bytes)?,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                refuse_foreign(path, first_foreign_name(path).map_err(unusable)?)?;
+                found(path, node).map_err(unusable)?
+            }
+            Err(error) => return Err(unusable(error)),
+        };
+        if identity.node != node {
+            let owner = identity.node;
+            return Err(Failure::new(format!(
+                "the data directory {path:?} belongs to node {owner}, not node {node}"
+            ))
+            .help(format!("pass --node-id {owner}, or another --data-dir")));
+        }
+        let folders = [PARTITIONS, JOURNAL, CHECKPOINTS].map(|folder| path.join(folder));
+        folders.iter().try_for_each(fs::create_dir_all).and_then(|()| lock.sync_all()).map_err(unusable)?;
+        Ok(Self { path: path.to_owned(), identity, _lock: lock })
+    }
+}
+
+fn first_foreign_name(path: &Path) -> io::Result<Option<String>> {
+    let names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let names: Vec<String> = names.collect::<io::Result<_>>()?;
+    Ok(names.into_iter().filter(|name| !HARMLESS.contains(&name.as_str())).min())
+}
+
+fn refuse_foreign(path: &Path, name: Option<String>) -> Result<(), Failure> {
+    let Some(name) = name else { return Ok(()) };
+    let cause = if path.join("meta.properties").exists() {
+        format!("{path:?} holds Kafka's data, which Penstock cannot open")
+    } else {
+        format!("{path:?} is not a Penstock data directory: it holds {name:?} and no {IDENTITY}")
+    };
+    Err(Failure::new(cause).help("pass --data-dir with an empty or a new folder; nothing was changed"))
+}
+
+fn found(path: &Path, node: NodeId) -> io::Result<Identity> {
+    let identity = Identity { cluster: ClusterId::random(), node, directory: DirectoryId::random() };
+    let content = IdentityFile {
+        format: FORMAT,
+        cluster_id: identity.cluster.to_string(),
+        node_id: node.0,
+        directory_id: identity.directory.to_string(),
+    };
+    let mut draft = File::create(path.join(IDENTITY_DRAFT))?;
+    writeln!(draft, "{}", serde_json::to_string_pretty(&content)?)?;
+    draft.sync_all()?;
+    fs::rename(path.join(IDENTITY_DRAFT), path.join(IDENTITY))?;
+    // Any of the folders above may be new too. One that we may not read, we did not make.
+    for folder in path.canonicalize()?.ancestors().filter_map(|folder| File::open(folder).ok()) {
+        match folder.sync_all() {
+            Err(error) if error.kind() == ErrorKind::InvalidInput => break,
+            synced => synced?,
+        }
+    }
+    Ok(identity)
+}
+
+fn parse_identity(path: &Path, bytes: &[u8]) -> Result<Identity, Failure> {
+    let damaged = |cause: String| {
+        Failure::new(format!("{path:?} is damaged: {cause}")).help("restore it from a backup")
+    };
+    let file: IdentityFile = serde_json::from_slice(bytes).map_err(|error| damaged(error.to_string()))?;
+    if file.format != FORMAT {
+        let cause = format!("{path:?} is of format {}, and this release reads format {FORMAT}", file.format);
+        return Err(
+            Failure::new(cause).help("run the release that wrote it, or a later one; nothing was changed")
+        );
+    }
+    Ok(Identity {
+        cluster: file.cluster_id.parse().map_err(damaged)?,
+        node: NodeId(file.node_id),
+        directory: file.directory_id.parse().map_err(damaged)?,
+    })
+}

@@ -1,0 +1,169 @@
+//! The bytes of one round: a header, a table of entries, and the entries' batches.
+//!
+//! The header's checksum covers the table. Each entry has a checksum of its own for its batches, so that damage to
+//! them costs only one partition.
+
+use std::io::IoSlice;
+
+use bytes::{Buf, BufMut};
+use uuid::Uuid;
+
+use crate::types::{Offset, PartitionId, TopicId};
+use crate::wire::checksum;
+
+pub const MAGIC: &[u8; 4] = b"PSjr";
+pub const HEADER_LEN: usize = 44;
+const CHECKED_FROM: usize = 8;
+const ENTRY_LEN: usize = 45;
+
+/// Buffers that a huge round has grown past this are given back.
+const KEPT_CAPACITY: usize = 8 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntryKind {
+    /// Batches that take the log from `follows` to `end`.
+    Append = 1,
+    /// The log was durable up to `end`, with bytes that are not in the journal.
+    Synced = 2,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Header {
+    /// Random, so that neither an earlier run nor a producer's bytes can pass for a round.
+    pub generation: u64,
+    pub sequence: u64,
+    /// Every round below this sequence number was known to be durable.
+    pub synced_below: u64,
+}
+
+pub struct Entry<'a> {
+    pub kind: EntryKind,
+    pub partition: PartitionId,
+    pub follows: Offset,
+    pub end: Offset,
+    /// Where the batches start, from the start of the round.
+    pub position: usize,
+    /// `None` if they are torn or damaged.
+    pub batches: Option<&'a [u8]>,
+}
+
+pub struct RoundBuilder {
+    head: Vec<u8>,
+    batches: Vec<u8>,
+}
+
+impl Default for RoundBuilder {
+    fn default() -> Self {
+        Self { head: vec![0; HEADER_LEN], batches: Vec::new() }
+    }
+}
+
+impl RoundBuilder {
+    pub fn is_empty(&self) -> bool {
+        self.head.len() == HEADER_LEN
+    }
+
+    /// Adds a partition's batches, and returns them joined.
+    pub fn append<'a>(
+        &mut self,
+        partition: PartitionId,
+        follows: Offset,
+        end: Offset,
+        batches: impl Iterator<Item = &'a [u8]>,
+    ) -> &[u8] {
+        let start = self.batches.len();
+        batches.for_each(|batch| self.batches.extend_from_slice(batch));
+        self.entry(EntryKind::Append, partition, follows, end, start);
+        &self.batches[start..]
+    }
+
+    pub fn synced(&mut self, partition: PartitionId, end: Offset) {
+        self.entry(EntryKind::Synced, partition, end, end, self.batches.len());
+    }
+
+    fn entry(&mut self, kind: EntryKind, partition: PartitionId, follows: Offset, end: Offset, start: usize) {
+        let batches = &self.batches[start..];
+        let mut entry = [0; ENTRY_LEN];
+        let mut fields = &mut entry[..];
+        fields.put_u8(kind as u8);
+        fields.put_slice(partition.topic.0.as_bytes());
+        fields.put_i32(partition.index);
+        fields.put_i64(follows.0);
+        fields.put_i64(end.0);
+        fields.put_u32(batches.len() as u32);
+        fields.put_u32(checksum(batches));
+        self.head.extend_from_slice(&entry);
+    }
+
+    /// The finished round. Call `clear` before the next.
+    pub fn finish(&mut self, generation: u64, sequence: u64, synced_below: u64) -> [IoSlice<'_>; 2] {
+        let entries = (self.head.len() - HEADER_LEN) / ENTRY_LEN;
+        let mut fields = &mut self.head[CHECKED_FROM..];
+        fields.put_u64(generation);
+        fields.put_u64(sequence);
+        fields.put_u64(synced_below);
+        fields.put_u32(entries as u32);
+        fields.put_u64(self.batches.len() as u64);
+        let crc = checksum(&self.head[CHECKED_FROM..]);
+        let mut fields = &mut self.head[..];
+        fields.put_slice(MAGIC);
+        fields.put_u32(crc);
+        [IoSlice::new(&self.head), IoSlice::new(&self.batches)]
+    }
+
+    pub fn clear(&mut self) {
+        self.head.truncate(HEADER_LEN);
+        self.batches.clear();
+        self.batches.shrink_to(KEPT_CAPACITY);
+    }
+}
+
+/// A round whose header and table are whole. Its batches may not be.
+pub struct Round<'a> {
+    pub header: Header,
+    table: &'a [u8],
+    batches: &'a [u8],
+}
+
+/// The header that `bytes` start with, unchecked, and the lengths of the table and the batches.
+pub fn peek(bytes: &[u8]) -> Option<(Header, usize, usize)> {
+    let mut fields = bytes.get(CHECKED_FROM..HEADER_LEN).filter(|_| bytes.starts_with(MAGIC))?;
+    let header =
+        Header { generation: fields.get_u64(), sequence: fields.get_u64(), synced_below: fields.get_u64() };
+    Some((header, fields.get_u32() as usize * ENTRY_LEN, fields.get_u64() as usize))
+}
+
+impl<'a> Round<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let (header, table_len, batches_len) = peek(bytes)?;
+        let (head, rest) = bytes.split_at_checked(HEADER_LEN + table_len)?;
+        let whole = (&head[MAGIC.len()..]).get_u32() == checksum(&head[CHECKED_FROM..]);
+        whole.then(|| Self {
+            header,
+            table: &head[HEADER_LEN..],
+            batches: &rest[..batches_len.min(rest.len())],
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        HEADER_LEN + self.table.len() + self.batches.len()
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        let (batches, before_batches, mut next) = (self.batches, HEADER_LEN + self.table.len(), 0);
+        self.table.chunks_exact(ENTRY_LEN).map(move |mut fields| {
+            let kind = if fields.get_u8() == EntryKind::Append as u8 {
+                EntryKind::Append
+            } else {
+                EntryKind::Synced
+            };
+            let partition =
+                PartitionId { topic: TopicId(Uuid::from_u128(fields.get_u128())), index: fields.get_i32() };
+            let (follows, end) = (Offset(fields.get_i64()), Offset(fields.get_i64()));
+            let (start, len, crc) = (next, fields.get_u32() as usize, fields.get_u32());
+            next += len;
+            let batches = batches.get(start..next).filter(|batches| checksum(batches) == crc);
+            Entry { kind, partition, follows, end, position: before_batches + start, batches }
+        })
+    }
+}

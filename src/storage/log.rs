@@ -1,0 +1,225 @@
+//! One partition's log, as its shard sees it.
+//!
+//! Offsets obey `start <= settled <= written <= end`. Readers see only what is settled: written, and synced if its
+//! producer asked for that.
+
+use std::cell::{Ref, RefCell};
+use std::rc::Rc;
+use std::sync::{Arc, Weak};
+
+use bytes::BytesMut;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::Disk;
+use super::epochs::Epochs;
+use super::layout::SegmentName;
+use super::producers::{ProducerSummary, Producers, Sequenced};
+use super::segment::{Segment, Summary};
+use crate::runtime::Signal;
+use crate::types::{LeaderEpoch, Offset, PartitionId, Refusal, Timestamp};
+use crate::wire::batch::Header;
+
+/// What a log knows beyond its segments.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Facts {
+    pub start: Offset,
+    pub end: Offset,
+    pub producers: Producers,
+    pub epochs: Epochs,
+    pub damage: Option<Damage>,
+}
+
+impl Facts {
+    pub fn note(&mut self, batch: Header, now: Timestamp) {
+        self.end = batch.next_offset();
+        self.producers.note(batch, now);
+        self.epochs.note(batch.leader_epoch(), batch.base_offset());
+    }
+}
+
+/// Why a log is offline. Its files stay as they were found.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Damage {
+    pub cause: String,
+    /// The log is whole again if its files reach this offset.
+    pub needed: Offset,
+}
+
+/// A log at one synced offset. The last segment is the active one, and has no file while it is empty.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SavedLog {
+    pub id: PartitionId,
+    pub facts: Facts,
+    pub segments: Vec<Summary>,
+}
+
+impl SavedLog {
+    pub fn empty(id: PartitionId, at: Offset) -> Self {
+        let facts = Facts { start: at, end: at, ..Facts::default() };
+        Self { id, facts, segments: vec![Summary::empty(SegmentName::first(at))] }
+    }
+}
+
+/// A place between two batches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Mark {
+    pub offset: Offset,
+    pub segment: SegmentName,
+    pub position: u32,
+}
+
+pub struct Log<D: Disk> {
+    pub id: PartitionId,
+    pub(super) state: RefCell<LogState<D>>,
+}
+
+pub(super) struct LogState<D: Disk> {
+    pub facts: Facts,
+    pub active: Rc<Segment<D>>,
+    pub sealed: Vec<Rc<Segment<D>>>,
+    /// The sealed segments before this one are wholly described by a checkpoint.
+    pub checkpointed_segments: usize,
+    /// Batches of the active segment that wait for this turn's round.
+    pub pending: SmallVec<[BytesMut; 1]>,
+    pub written: Mark,
+    pub settled: Mark,
+    pub synced: Offset,
+    /// How far producers have asked for a sync.
+    pub sync_through: Offset,
+    /// The end of the last append that skipped the journal.
+    pub unjournaled_end: Offset,
+    pub queued: Queued,
+    /// Where recent reads ended, since that is where the next ones start.
+    pub read_ends: [Mark; 4],
+    pub watchers: Vec<Weak<Signal>>,
+}
+
+/// The store's queues that hold this log.
+#[derive(Default)]
+pub(super) struct Queued {
+    pub for_round: bool,
+    pub for_sync: bool,
+    pub for_flush: bool,
+}
+
+impl<D: Disk> Log<D> {
+    pub(super) fn new(saved: SavedLog) -> Rc<Self> {
+        let SavedLog { id, facts, segments } = saved;
+        let mut sealed: Vec<_> = segments.into_iter().map(|summary| Segment::new(id, summary)).collect();
+        let active = sealed.pop().expect("a log has an active segment");
+        let end = Mark { offset: facts.end, segment: active.name, position: active.size() };
+        let state = LogState {
+            facts,
+            active,
+            checkpointed_segments: sealed.len(),
+            sealed,
+            pending: SmallVec::new(),
+            written: end,
+            settled: end,
+            synced: end.offset,
+            sync_through: end.offset,
+            unjournaled_end: end.offset,
+            queued: Queued::default(),
+            read_ends: [end; 4],
+            watchers: Vec::new(),
+        };
+        Rc::new(Self { id, state: state.into() })
+    }
+
+    fn facts(&self) -> Ref<'_, Facts> {
+        Ref::map(self.state.borrow(), |state| &state.facts)
+    }
+
+    pub fn start(&self) -> Offset {
+        self.facts().start
+    }
+
+    /// The offset that the next record gets.
+    pub fn end(&self) -> Offset {
+        self.facts().end
+    }
+
+    /// The end of what readers may see.
+    pub fn settled(&self) -> Offset {
+        self.state.borrow().settled.offset
+    }
+
+    /// How many records follow the last one that a sync was asked for.
+    pub fn records_since_sync(&self) -> i64 {
+        self.end() - self.state.borrow().sync_through
+    }
+
+    pub fn size(&self) -> u64 {
+        self.state.borrow().segments().map(|segment| u64::from(segment.size())).sum()
+    }
+
+    /// Why the log is offline, if it is.
+    pub fn damage(&self) -> Option<String> {
+        self.facts().damage.as_ref().map(|damage| damage.cause.clone())
+    }
+
+    pub fn check_sequence(&self, batch: Header) -> Result<Sequenced, Refusal> {
+        let facts = self.facts();
+        facts.producers.check(batch, facts.end == Offset(0))
+    }
+
+    pub fn producers(&self) -> Vec<ProducerSummary> {
+        self.facts().producers.summaries().collect()
+    }
+
+    pub fn forget_producers_quiet_since(&self, time: Timestamp) {
+        self.state.borrow_mut().facts.producers.forget_quiet_since(time);
+    }
+
+    /// The epoch that wrote `offset`.
+    pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.facts().epochs.at(offset).filter(|_| offset < self.end())
+    }
+
+    /// The latest epoch up to `asked` that wrote here, and the offset after its last record.
+    pub fn end_of_epoch(&self, asked: LeaderEpoch) -> (LeaderEpoch, Offset) {
+        self.facts().epochs.end_of(asked, self.end())
+    }
+
+    /// Raises `signal` once, when readers next have something new to see.
+    pub fn watch(&self, signal: &Arc<Signal>) {
+        let watchers = &mut self.state.borrow_mut().watchers;
+        if !watchers.iter().any(|watcher| watcher.as_ptr() == Arc::as_ptr(signal)) {
+            watchers.retain(|watcher| watcher.strong_count() > 0);
+            watchers.push(Arc::downgrade(signal));
+        }
+    }
+
+    pub fn wake_watchers(&self) {
+        self.state.borrow_mut().wake_watchers();
+    }
+}
+
+impl<D: Disk> LogState<D> {
+    pub fn segments(&self) -> impl DoubleEndedIterator<Item = &Rc<Segment<D>>> {
+        self.sealed.iter().chain([&self.active])
+    }
+
+    /// The segments that may have a tail or unsynced bytes.
+    pub fn recent_segments(&self) -> impl Iterator<Item = &Rc<Segment<D>>> {
+        self.sealed[self.checkpointed_segments..].iter().chain([&self.active])
+    }
+
+    /// Starts a new segment. No batch may be pending.
+    pub fn roll(&mut self) {
+        let next = Segment::new(self.active.partition, Summary::empty(SegmentName::first(self.facts.end)));
+        self.sealed.push(std::mem::replace(&mut self.active, next));
+    }
+
+    pub fn settle(&mut self, mark: Mark) {
+        if mark.offset > self.settled.offset {
+            self.settled = mark;
+            self.wake_watchers();
+        }
+    }
+
+    pub fn wake_watchers(&mut self) {
+        self.watchers.drain(..).filter_map(|watcher| watcher.upgrade()).for_each(|signal| signal.raise());
+    }
+}

@@ -1,0 +1,45 @@
+//! Partition logs on disk: segments, the journal, checkpoints and recovery.
+//!
+//! A [`Store`] holds one shard's logs. It writes small appends of all of them to one journal, and large ones straight
+//! to their segments. [`recover`] joins the two after a crash. `docs/storage.md` describes the files.
+
+mod checkpoint;
+mod commit;
+mod directory;
+mod disk;
+mod epochs;
+mod files;
+mod index;
+mod journal;
+mod layout;
+mod limits;
+mod log;
+mod producers;
+mod read;
+mod recovery;
+mod repair;
+mod retention;
+mod sealed_file;
+mod seek;
+mod segment;
+mod store;
+mod tail;
+mod upkeep;
+
+#[cfg(test)]
+mod sim_disk;
+#[cfg(test)]
+mod tests;
+
+pub use commit::{Append, Rolling, Ticket};
+pub use directory::{DataDirectory, Identity};
+pub use disk::{Disk, HostDisk};
+pub use index::Index;
+pub use journal::RoundBuilder;
+pub use limits::Limits;
+pub use log::Log;
+pub use producers::{ProducerSummary, Sequenced};
+pub use read::{FileRange, ReadLimits, Records};
+pub use recovery::{Share, recover};
+pub use retention::Retention;
+pub use store::Store;

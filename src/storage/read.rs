@@ -1,0 +1,203 @@
+//! The read path: whole batches from an offset or a time, up to where the log is settled.
+
+use std::cell::Cell;
+use std::io;
+use std::rc::Rc;
+
+use bytes::Bytes;
+
+use super::index::Entry;
+use super::log::{LogState, Mark};
+use super::segment::Segment;
+use super::{Disk, Log, Store};
+use crate::types::{Offset, Timestamp};
+use crate::wire::batch::Header;
+
+/// Less than this is copied, since it then shares one send with the rest of the reply.
+const MIN_FILE_RANGE: u32 = 16 << 10;
+
+#[derive(Clone, Copy)]
+pub struct ReadLimits {
+    pub bytes: u32,
+    /// Return the first batch even if it is larger than `bytes`.
+    pub at_least_one: bool,
+    /// How much may be copied. Anything larger is given as a range of the file.
+    pub memory: usize,
+}
+
+#[derive(Clone)]
+pub struct FileRange<F> {
+    pub file: F,
+    pub position: u64,
+    pub len: u64,
+}
+
+/// Whole batches: a range of a file, followed by bytes in memory.
+#[derive(Clone)]
+pub struct Records<F> {
+    pub in_file: Option<FileRange<F>>,
+    pub in_memory: Bytes,
+    /// Further batches could have been read.
+    pub more: bool,
+}
+
+impl<F> Default for Records<F> {
+    fn default() -> Self {
+        Self { in_file: None, in_memory: Bytes::new(), more: false }
+    }
+}
+
+impl<F> Records<F> {
+    pub fn size(&self) -> usize {
+        self.in_file.as_ref().map_or(0, |range| range.len as usize) + self.in_memory.len()
+    }
+}
+
+/// The settled rest of a segment, from the batch that holds an offset.
+struct Span<D: Disk> {
+    segment: Rc<Segment<D>>,
+    start: u32,
+    end: Mark,
+}
+
+impl<D: Disk> LogState<D> {
+    /// The first segment with settled records from `offset` on, and where those end.
+    fn segment_from(&self, offset: Offset) -> Option<(Rc<Segment<D>>, Mark)> {
+        let first = self.sealed.partition_point(|segment| segment.end() <= offset);
+        let segment = self.sealed.get(first).unwrap_or(&self.active);
+        let whole = Mark { offset: segment.end(), segment: segment.name, position: segment.size() };
+        let end = if whole.offset <= self.settled.offset { whole } else { self.settled };
+        (offset < end.offset && end.segment == segment.name).then(|| (segment.clone(), end))
+    }
+}
+
+impl<D: Disk> Store<D> {
+    async fn span(&self, log: &Log<D>, mut offset: Offset) -> io::Result<Option<Span<D>>> {
+        loop {
+            let Some((segment, end)) = log.state.borrow().segment_from(offset) else { return Ok(None) };
+            let known = |mark: &&Mark| (mark.offset, mark.segment) == (offset, segment.name);
+            let mut start = log.state.borrow().read_ends.iter().find(known).map(|mark| mark.position);
+            if start.is_none() {
+                let holds_offset = |_, batch: Header| batch.next_offset() > offset;
+                let found =
+                    self.seek(&segment, end.position, |entry| entry.offset <= offset, holds_offset).await?;
+                start = found.map(|found| found.position);
+            }
+            match start.filter(|&start| start < end.position) {
+                Some(start) => return Ok(Some(Span { segment, start, end })),
+                None => offset = end.offset,
+            }
+        }
+    }
+
+    /// How many bytes a read from `offset` would find. Nothing is copied, and `u32::MAX` stands for plenty.
+    pub async fn readable(&self, log: &Log<D>, offset: Offset) -> io::Result<u32> {
+        let span = self.span(log, offset).await?;
+        Ok(span.map_or(0, |span| {
+            if span.end.offset < log.settled() { u32::MAX } else { span.end.position - span.start }
+        }))
+    }
+
+    /// Reads from the batch that holds `offset`, or the next after a gap, and within one segment.
+    pub async fn read(
+        &self,
+        log: &Log<D>,
+        offset: Offset,
+        limits: ReadLimits,
+    ) -> io::Result<Records<D::File>> {
+        let Some(Span { segment, start, mut end }) = self.span(log, offset).await? else {
+            return Ok(Records::default());
+        };
+        let cap = start.saturating_add(limits.bytes);
+        let crosses_cap = |position, batch: Header| position + batch.size() as u32 > cap;
+        if cap < end.position
+            && let Some(cut) =
+                self.seek(&segment, end.position, |entry| entry.position <= cap, crosses_cap).await?
+        {
+            (end.offset, end.position) = if cut.position == start && limits.at_least_one {
+                (cut.next_offset, cut.position + cut.size)
+            } else {
+                (cut.base_offset, cut.position)
+            };
+        }
+        let more = {
+            let mut state = log.state.borrow_mut();
+            if !state.read_ends.contains(&end) {
+                state.read_ends.rotate_right(1);
+                state.read_ends[0] = end;
+            }
+            end.offset < state.settled.offset
+        };
+
+        let file_end = || segment.state.borrow().written.clamp(start, end.position);
+        let mut split = file_end();
+        if split - start < MIN_FILE_RANGE && (end.position - start) as usize <= limits.memory {
+            split = start;
+        } else if (end.position - split) as usize > limits.memory {
+            self.flush(log).await?;
+            split = file_end();
+        }
+        let in_memory = self.bytes(&segment, split..end.position).await?.into();
+        let in_file = match split - start {
+            0 => None,
+            len => Some(FileRange {
+                file: self.files.handle(&segment).await?,
+                position: start.into(),
+                len: len.into(),
+            }),
+        };
+        Ok(Records { in_file, in_memory, more })
+    }
+
+    /// The first settled batch that reaches past `from` and has a timestamp of `time` or later.
+    pub async fn batch_at_time(
+        &self,
+        log: &Log<D>,
+        mut from: Offset,
+        time: Timestamp,
+    ) -> io::Result<Option<Vec<u8>>> {
+        loop {
+            let Some((segment, end)) = log.state.borrow().segment_from(from) else { return Ok(None) };
+            if segment.latest() >= time {
+                let not_past = |entry: &Entry| entry.latest_before < time || entry.offset <= from;
+                let wanted = |_, batch: Header| batch.max_timestamp() >= time && batch.next_offset() > from;
+                if let Some(found) = self.seek(&segment, end.position, not_past, wanted).await? {
+                    return self.bytes(&segment, found.position..found.position + found.size).await.map(Some);
+                }
+            }
+            from = end.offset;
+        }
+    }
+
+    /// The largest timestamp of any settled batch that reaches past the log's start.
+    pub async fn latest_timestamp(&self, log: &Log<D>) -> io::Result<Timestamp> {
+        let (start, mut latest) = (log.start(), Timestamp::NONE);
+        let mut from = start;
+        loop {
+            let Some((segment, end)) = log.state.borrow().segment_from(from) else { return Ok(latest) };
+            let trimmed = segment.name.base < start;
+            if !trimmed && end.position == segment.size() {
+                latest = latest.max(segment.latest());
+            } else if segment.latest() > latest {
+                // The index knows the largest timestamp before each entry, but only from the segment's beginning.
+                let before = Cell::new(latest);
+                let not_past = |entry: &Entry| {
+                    let skipped = if trimmed { entry.offset <= start } else { entry.position < end.position };
+                    if skipped && !trimmed {
+                        before.update(|before| before.max(entry.latest_before));
+                    }
+                    skipped
+                };
+                let note = |_, batch: Header| {
+                    if batch.next_offset() > start {
+                        latest = latest.max(batch.max_timestamp());
+                    }
+                    false
+                };
+                self.seek(&segment, end.position, not_past, note).await?;
+                latest = latest.max(before.get());
+            }
+            from = end.offset;
+        }
+    }
+}
