@@ -1,0 +1,80 @@
+"""What a process costs, as the kernel counts it."""
+
+import contextlib
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import HarnessError, wait_until
+
+COMPILER_THREAD = re.compile(r"\d+ \(C[12] CompilerThre\) ")
+IDLE_WINDOW = 0.5
+IDLE_SHARE = 0.05
+
+
+def kernel_bytes(file: Path, field: str) -> int:
+    """A field of a file such as /proc/meminfo."""
+    found = re.search(rf"^{field}:\s+(\d+) kB", file.read_text(), re.M)
+    if found is None:
+        raise HarnessError(f"{file} has no {field}")
+    return int(found[1]) * 1024
+
+
+@dataclass(frozen=True)
+class Cpu:
+    """Seconds of user and system time."""
+
+    work: float
+    compiler: float
+    """That of a JVM's compiler threads, which is not part of `work`."""
+
+    def __sub__(self, earlier: "Cpu") -> "Cpu":
+        return Cpu(self.work - earlier.work, self.compiler - earlier.compiler)
+
+
+class Meter:
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._folder = Path(f"/proc/{pid}")
+
+    def cpu(self) -> Cpu:
+        ticks = 0
+        for thread in self._threads():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                stat = (thread / "stat").read_text()
+                if name := COMPILER_THREAD.match(stat):
+                    user, system = stat[name.end() :].split()[11:13]
+                    ticks += int(user) + int(system)
+        compiler = ticks / os.sysconf("SC_CLK_TCK")
+        # The id that clock_getcpuclockid(3) gives. That clock covers every thread that the process ever had,
+        # io_uring's workers among them.
+        return Cpu(time.clock_gettime(~self._pid << 3 | 2) - compiler, compiler)
+
+    def peak_resident_bytes(self) -> int:
+        return kernel_bytes(self._folder / "status", "VmHWM")
+
+    def await_idle(self) -> None:
+        """Waits until the process has finished whatever earlier requests left it to do."""
+
+        def is_idle() -> bool:
+            before = self.cpu()
+            time.sleep(IDLE_WINDOW)
+            spent = self.cpu() - before
+            return spent.work + spent.compiler < IDLE_WINDOW * IDLE_SHARE
+
+        wait_until(is_idle, "the broker to go idle", timeout=180)
+
+    def check_confined_to(self, cpu: int) -> None:
+        """io_uring's workers do not inherit an affinity, and would give their broker a second core."""
+        for thread in self._threads():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if (allowed := os.sched_getaffinity(int(thread.name))) != {cpu}:
+                    name = (thread / "comm").read_text().strip()
+                    raise HarnessError(
+                        f"the broker's thread {name} may run on CPUs {allowed}, not only {cpu}"
+                    )
+
+    def _threads(self) -> list[Path]:
+        return list((self._folder / "task").iterdir())
