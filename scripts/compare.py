@@ -55,7 +55,8 @@ def main() -> int:
         lines += report.judge(row, results)
         print(report.table(lines[-len(row.figures) :]), end="\n\n", file=sys.stderr)
 
-    follows_method = pace == METHOD and contenders == list(Contender)
+    is_warm = all(result.is_warm for line in lines for result in line.results.values())
+    follows_method = is_warm and pace == METHOD and contenders == list(Contender)
     if arguments.json:
         rows = [line.as_json() for line in lines]
         print(json.dumps({"follows_method": follows_method, "setup": setup.describe(), "rows": rows}))
