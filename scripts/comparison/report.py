@@ -88,5 +88,7 @@ def table(lines: Sequence[Line]) -> str:
 def page(lines: Sequence[Line], setup: Setup, follows_method: bool) -> str:
     parts = [", ".join(f"{name}: {value}" for name, value in setup.describe().items()), table(lines)]
     if not follows_method:
-        parts.append("NOT THE METHOD: this run was shortened, one-sided or not warm. Do not quote its figures.")
+        parts.append(
+            "NOT THE METHOD: this run was shortened, one-sided or not warm. Do not quote its figures."
+        )
     return "\n\n".join(parts)
