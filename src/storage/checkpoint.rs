@@ -1,7 +1,7 @@
 //! Checkpoints, which bound recovery and free the journal.
 //!
 //! A checkpoint is one file for all the logs of a shard. It lists their segments with what is synced of each, and
-//! their producers and epochs at that offset. It is also what makes dropping a segment durable.
+//! their producers and epochs at that offset. It is also what makes dropping or replacing a segment durable.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
@@ -128,7 +128,7 @@ impl<D: Disk> Store<D> {
                 journal.live_bytes,
             )
         };
-        let (mut content, mut described, mut trimmed) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut content, mut described, mut shrunk) = (Vec::new(), Vec::new(), Vec::new());
         let mut pace = Pace::default();
         encode(&start, &mut content);
         for log in self.logs().into_iter().filter(|log| log.end() > Offset(0) || log.damage().is_some()) {
@@ -137,8 +137,9 @@ impl<D: Disk> Store<D> {
                 self.flush(&log).await?;
             }
             Self::describe(&log, &mut content, &mut described);
-            if log.state.borrow().trimmed_segments(log.start()) > 0 {
-                trimmed.push((log.start(), log));
+            let replaced = log.state.borrow().cleaning.replaced.len();
+            if replaced > 0 || log.state.borrow().trimmed_segments(log.start()) > 0 {
+                shrunk.push((log.start(), replaced, log));
             }
             files.disk.step(&mut pace).await;
         }
@@ -158,11 +159,15 @@ impl<D: Disk> Store<D> {
             }
             self.save_index(&segment, sealed).await;
         }
-        let trimmed = trimmed.into_iter().flat_map(|(start, log)| log.state.borrow_mut().take_trimmed(start));
-        for segment in trimmed.collect::<Vec<_>>() {
-            if let Err(error) = files.remove(&segment).await {
-                tracing::warn!("cannot remove a segment, so the next start will: {error}");
-            }
+        // Only those that were gone when their log was described: the checkpoint lists any that went since.
+        let mut unlisted = Vec::new();
+        for (start, replaced, log) in shrunk {
+            let mut state = log.state.borrow_mut();
+            unlisted.extend(state.take_trimmed(start));
+            unlisted.extend(state.cleaning.replaced.drain(..replaced));
+        }
+        for segment in unlisted {
+            files.remove(&segment).await;
         }
         Ok(())
     }
@@ -175,7 +180,7 @@ impl<D: Disk> Store<D> {
     /// Encodes a [`SavedLog`] without copying the log's state first.
     fn describe(log: &Rc<Log<D>>, content: &mut Vec<u8>, described: &mut Vec<Described<D>>) {
         let state = log.state.borrow();
-        if state.active.state.borrow().retired {
+        if state.is_removed() {
             return;
         }
         let trimmed = state.trimmed_segments(state.facts.start);

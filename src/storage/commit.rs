@@ -88,7 +88,7 @@ impl<D: Disk> Store<D> {
         let mut state = log.state.borrow_mut();
         state.facts.note(header, now);
         state.active.state.borrow_mut().summary.note(header, now);
-        self.space_grant.update(|(bytes, until)| (bytes.saturating_sub(batch.len() as u64), until));
+        self.spend_space(batch.len());
         state.pending.push(batch);
         self.gather(log, &mut state);
     }

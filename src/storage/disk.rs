@@ -1,10 +1,12 @@
 //! The one way from storage to the disk. Tests put a simulated disk behind it.
 
-use std::io::{self, ErrorKind, IoSlice};
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+
+use rustix::io::{ReadWriteFlags, preadv2};
 
 use crate::runtime::{self, File, Pace, unblock};
 
@@ -34,12 +36,16 @@ pub trait Disk: Clone + 'static {
     fn write(&self, file: &Self::File, position: u64, slices: &mut [IoSlice<'_>]) -> io::Result<()>;
     /// Reads `len` bytes, or fewer where the file ends.
     async fn read(&self, file: &Self::File, position: u64, len: usize) -> io::Result<Vec<u8>>;
+    /// Fills `into`, unless the file ends first, and says how many bytes that was.
+    async fn read_into(&self, file: &Self::File, position: u64, into: &mut [u8]) -> io::Result<usize>;
     async fn truncate(&self, file: &Self::File, size: u64) -> io::Result<()>;
     async fn start_writeback(&self, file: &Self::File) -> io::Result<()>;
     async fn sync(&self, file: &Self::File) -> io::Result<()>;
 
     /// Lets other work run, if this work has had its slice.
     async fn step(&self, pace: &mut Pace);
+    /// Does work that cannot be cut into slices somewhere else than on the shard.
+    async fn offload<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T;
     /// Waits before another try at something that the disk refused.
     async fn back_off(&self);
 }
@@ -147,6 +153,18 @@ impl Disk for HostDisk {
         file.read(position, len).await
     }
 
+    async fn read_into(&self, file: &File, position: u64, into: &mut [u8]) -> io::Result<usize> {
+        // The ring cannot be lent a borrowed buffer, so only what is not cached takes the way through one of its own.
+        let cached =
+            preadv2(file, &mut [IoSliceMut::new(into)], position, ReadWriteFlags::NOWAIT).unwrap_or(0);
+        if cached == into.len() {
+            return Ok(cached);
+        }
+        let rest = file.read(position + cached as u64, into.len() - cached).await?;
+        into[cached..][..rest.len()].copy_from_slice(&rest);
+        Ok(cached + rest.len())
+    }
+
     async fn truncate(&self, file: &File, size: u64) -> io::Result<()> {
         file.truncate(size).await
     }
@@ -161,6 +179,10 @@ impl Disk for HostDisk {
 
     async fn step(&self, pace: &mut Pace) {
         pace.step().await;
+    }
+
+    async fn offload<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        unblock(work).await
     }
 
     async fn back_off(&self) {

@@ -6,7 +6,6 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::path::Path;
 use std::rc::{Rc, Weak};
 
-use bytes::BytesMut;
 use futures_util::lock::Mutex;
 use futures_util::{StreamExt, stream};
 
@@ -24,6 +23,9 @@ pub struct Files<D: Disk> {
     pub limits: Limits,
     /// Segments with an open file, in the order in which they are considered for closing.
     open: RefCell<VecDeque<Weak<Segment<D>>>>,
+    /// How many syncs of all open files have been asked for, and how many are done.
+    room_syncs: Cell<(u64, u64)>,
+    room: Condition,
     syncing_everything: Mutex<()>,
     pub tail_memory: Cell<u64>,
     pub unsynced_bytes: Cell<u64>,
@@ -37,6 +39,8 @@ impl<D: Disk> Files<D> {
             disk,
             limits,
             open: RefCell::default(),
+            room_syncs: Cell::default(),
+            room: Condition::default(),
             syncing_everything: Mutex::new(()),
             tail_memory: Cell::new(0),
             unsynced_bytes: Cell::new(0),
@@ -100,17 +104,33 @@ impl<D: Disk> Files<D> {
             self.open.borrow_mut().push_back(Rc::downgrade(&oldest));
             if !used {
                 // An error in writeback could be forgotten once the file is closed. The others will be next.
-                let open = self.open.borrow().iter().filter_map(Weak::upgrade).collect();
-                self.sync(open).await?;
+                let (_, done) = self.room_syncs.get();
+                self.room_syncs.set((done + 1, done));
+                self.room.notify();
+                self.room.until(|| self.room_syncs.get().1 > done).await;
+                self.vital(Ok(()))?;
             }
         }
         Ok(())
     }
 
+    /// Syncs the open files whenever one must be closed. Whoever needs the room does not do this itself: a reader may
+    /// be dropped at any time, and the kernel reports a failure only once.
+    pub async fn sync_for_room(&self) {
+        loop {
+            self.room.until(|| matches!(self.room_syncs.get(), (asked, done) if asked > done)).await;
+            let open = self.open.borrow().iter().filter_map(Weak::upgrade).collect();
+            // The failure is kept for `vital`.
+            drop(self.sync(open).await);
+            self.room_syncs.update(|(asked, _)| (asked, asked));
+            self.room.notify();
+        }
+    }
+
     /// Writes the tail and then `more` to the open file. On an error nothing counts as written.
-    pub fn write(&self, state: &mut SegmentState<D>, more: &[BytesMut]) -> io::Result<()> {
+    pub fn write(&self, state: &mut SegmentState<D>, more: &[impl AsRef<[u8]>]) -> io::Result<()> {
         let file = state.file.as_ref().ok_or(ErrorKind::NotFound)?;
-        let more = more.iter().map(|batch| &batch[..]);
+        let more = more.iter().map(AsRef::as_ref);
         let mut slices: Vec<IoSlice> = state.tail.blocks().chain(more).map(IoSlice::new).collect();
         let len: usize = slices.iter().map(|slice| slice.len()).sum();
         self.disk.write(file, state.written.into(), &mut slices)?;
@@ -132,7 +152,7 @@ impl<D: Disk> Files<D> {
         }
         let opened = self.handle(segment).await;
         let mut state = segment.state.borrow_mut();
-        if state.tail.is_empty() { Ok(()) } else { opened.and_then(|_| self.write(&mut state, &[])) }
+        if state.tail.is_empty() { Ok(()) } else { opened.and_then(|_| self.write(&mut state, &[b""; 0])) }
     }
 
     /// Makes what has been written to these segments durable, with their names and their folders' names.
@@ -198,10 +218,13 @@ impl<D: Disk> Files<D> {
     }
 
     /// Retires a segment and removes its files.
-    pub async fn remove(&self, segment: &Segment<D>) -> io::Result<()> {
+    pub async fn remove(&self, segment: &Segment<D>) {
         self.retire(segment);
         let _busy = segment.busy.lock().await;
-        self.disk.remove(&segment.name.index(segment.partition)).await?;
-        self.disk.remove(&segment.path()).await
+        for path in [segment.name.index(segment.partition), segment.path()] {
+            if let Err(error) = self.disk.remove(&path).await {
+                tracing::warn!("cannot remove a segment, so the next start will: {error}");
+            }
+        }
     }
 }

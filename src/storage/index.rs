@@ -15,7 +15,7 @@ const INTERVAL: u32 = 16 << 10;
 pub const PAGE_LEN: usize = 4096;
 const PAGE_HEADER_LEN: usize = 8;
 const ENTRY_LEN: usize = 20;
-const PAGE_ENTRIES: usize = (PAGE_LEN - PAGE_HEADER_LEN) / ENTRY_LEN;
+pub const PAGE_ENTRIES: usize = (PAGE_LEN - PAGE_HEADER_LEN) / ENTRY_LEN;
 
 /// The start of a batch. All three fields only grow along a segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::Disk;
+use super::compaction::Cleaning;
 use super::epochs::Epochs;
 use super::layout::SegmentName;
 use super::producers::{ProducerSummary, Producers, Sequenced};
@@ -25,6 +26,8 @@ use crate::wire::batch::Header;
 pub struct Facts {
     pub start: Offset,
     pub end: Offset,
+    /// Compaction has left at most one record of each key below this.
+    pub first_dirty: Offset,
     pub producers: Producers,
     pub epochs: Epochs,
     pub damage: Option<Damage>,
@@ -93,6 +96,7 @@ pub(super) struct LogState<D: Disk> {
     /// Where recent reads ended, since that is where the next ones start.
     pub read_ends: [Mark; 4],
     pub watchers: Vec<Weak<Signal>>,
+    pub cleaning: Cleaning<D>,
 }
 
 /// The store's queues that hold this log.
@@ -123,6 +127,7 @@ impl<D: Disk> Log<D> {
             queued: Queued::default(),
             read_ends: [end; 4],
             watchers: Vec::new(),
+            cleaning: Cleaning::default(),
         };
         Rc::new(Self { id, state: state.into() })
     }
@@ -199,6 +204,15 @@ impl<D: Disk> Log<D> {
 impl<D: Disk> LogState<D> {
     pub fn segments(&self) -> impl DoubleEndedIterator<Item = &Rc<Segment<D>>> {
         self.sealed.iter().chain([&self.active])
+    }
+
+    /// Every segment that may have a file, also those that compaction is making or has replaced.
+    pub fn segments_on_disk(&self) -> impl Iterator<Item = &Rc<Segment<D>>> {
+        self.segments().chain(&self.cleaning.draft).chain(&self.cleaning.replaced)
+    }
+
+    pub fn is_removed(&self) -> bool {
+        self.active.state.borrow().retired
     }
 
     /// The segments that may have a tail or unsynced bytes.

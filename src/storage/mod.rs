@@ -1,10 +1,11 @@
-//! Partition logs on disk: segments, the journal, checkpoints and recovery.
+//! Partition logs on disk: segments, the journal, checkpoints, recovery, retention and compaction.
 //!
 //! A [`Store`] holds one shard's logs. It writes small appends of all of them to one journal, and large ones straight
 //! to their segments. [`recover`] joins the two after a crash. `docs/storage.md` describes the files.
 
 mod checkpoint;
 mod commit;
+mod compaction;
 mod directory;
 mod disk;
 mod epochs;
@@ -32,10 +33,10 @@ mod sim_disk;
 mod tests;
 
 pub use commit::{Append, Rolling, Ticket};
+pub use compaction::{Compacted, Compaction};
 pub use directory::{DataDirectory, Identity};
 pub use disk::{Disk, HostDisk};
 pub use index::Index;
-pub use journal::RoundBuilder;
 pub use limits::Limits;
 pub use log::Log;
 pub use producers::{ProducerSummary, Sequenced};

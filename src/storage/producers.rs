@@ -129,6 +129,11 @@ impl Producers {
         self.0.shrink_to(self.0.len() * 2);
     }
 
+    /// Where each producer's last batch starts.
+    pub fn last_batches(&self) -> impl Iterator<Item = Offset> {
+        self.0.values().map(|producer| producer.batches[0].offset)
+    }
+
     pub fn summaries(&self) -> impl Iterator<Item = ProducerSummary> {
         self.0.iter().map(|(&id, producer)| {
             let last = producer.batches[0];

@@ -1,7 +1,7 @@
 //! The read path: whole batches from an offset or a time, up to where the log is settled.
 
 use std::cell::Cell;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -71,6 +71,23 @@ impl<D: Disk> LogState<D> {
     }
 }
 
+/// Runs a read from `offset` again if compaction took its segment away. One that trimming overtook fails.
+async fn retrying<D: Disk, T>(
+    log: &Log<D>,
+    offset: Offset,
+    read: impl AsyncFn() -> io::Result<T>,
+) -> io::Result<T> {
+    let swaps = || log.state.borrow().cleaning.swaps;
+    loop {
+        let before = swaps();
+        match read().await {
+            Err(error)
+                if error.kind() == ErrorKind::NotFound && swaps() > before && offset >= log.start() => {}
+            outcome => return outcome,
+        }
+    }
+}
+
 impl<D: Disk> Store<D> {
     async fn span(&self, log: &Log<D>, mut offset: Offset) -> io::Result<Option<Span<D>>> {
         loop {
@@ -92,7 +109,7 @@ impl<D: Disk> Store<D> {
 
     /// How many bytes a read from `offset` would find. Nothing is copied, and `u32::MAX` stands for plenty.
     pub async fn readable(&self, log: &Log<D>, offset: Offset) -> io::Result<u32> {
-        let span = self.span(log, offset).await?;
+        let span = retrying(log, offset, async || self.span(log, offset).await).await?;
         Ok(span.map_or(0, |span| {
             if span.end.offset < log.settled() { u32::MAX } else { span.end.position - span.start }
         }))
@@ -100,6 +117,15 @@ impl<D: Disk> Store<D> {
 
     /// Reads from the batch that holds `offset`, or the next after a gap, and within one segment.
     pub async fn read(
+        &self,
+        log: &Log<D>,
+        offset: Offset,
+        limits: ReadLimits,
+    ) -> io::Result<Records<D::File>> {
+        retrying(log, offset, async || self.try_read(log, offset, limits).await).await
+    }
+
+    async fn try_read(
         &self,
         log: &Log<D>,
         offset: Offset,
@@ -153,6 +179,15 @@ impl<D: Disk> Store<D> {
     pub async fn batch_at_time(
         &self,
         log: &Log<D>,
+        from: Offset,
+        time: Timestamp,
+    ) -> io::Result<Option<Vec<u8>>> {
+        retrying(log, from, async || self.try_batch_at_time(log, from, time).await).await
+    }
+
+    async fn try_batch_at_time(
+        &self,
+        log: &Log<D>,
         mut from: Offset,
         time: Timestamp,
     ) -> io::Result<Option<Vec<u8>>> {
@@ -171,6 +206,10 @@ impl<D: Disk> Store<D> {
 
     /// The largest timestamp of any settled batch that reaches past the log's start.
     pub async fn latest_timestamp(&self, log: &Log<D>) -> io::Result<Timestamp> {
+        retrying(log, log.start(), async || self.try_latest_timestamp(log).await).await
+    }
+
+    async fn try_latest_timestamp(&self, log: &Log<D>) -> io::Result<Timestamp> {
         let (start, mut latest) = (log.start(), Timestamp::NONE);
         let mut from = start;
         loop {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 
-use super::index::{self, Entry, Index, Lead, PAGE_LEN};
+use super::index::{self, Entry, Index, Lead, PAGE_ENTRIES, PAGE_LEN};
 use super::layout::SegmentName;
 use super::segment::Segment;
 use super::{Disk, Store};
@@ -16,6 +16,7 @@ use crate::types::{Offset, PartitionId};
 use crate::wire::batch::{HEADER_LEN, Header};
 
 const CACHED_PAGES: usize = 512;
+const PAGES_PER_WRITE: usize = 32;
 
 /// How much is read at a time while walking headers.
 const WINDOW: u32 = 4096;
@@ -184,12 +185,13 @@ impl<D: Disk> Store<D> {
         if !segment.state.borrow().retired
             && let Ok(file) = disk.create(&segment.name.index(segment.partition)).await
         {
-            // A page that fails to be written is rebuilt when it is needed.
-            drop(disk.write(
-                &file,
-                (number * PAGE_LEN) as u64,
-                &mut [IoSlice::new(&index::encode_pages(entries))],
-            ));
+            let (mut position, mut pace) = ((number * PAGE_LEN) as u64, Pace::default());
+            for pages in entries.chunks(PAGES_PER_WRITE * PAGE_ENTRIES).map(index::encode_pages) {
+                // A page that fails to be written is rebuilt when it is needed.
+                drop(disk.write(&file, position, &mut [IoSlice::new(&pages)]));
+                position += pages.len() as u64;
+                disk.step(&mut pace).await;
+            }
         }
     }
 }

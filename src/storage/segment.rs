@@ -29,14 +29,16 @@ pub struct Summary {
     /// By our clock, since producers choose the records' timestamps.
     pub first_append: Timestamp,
     pub last_append: Timestamp,
+    /// When the first of the tombstones that compaction has seen here may go.
+    pub first_horizon: Option<Timestamp>,
     pub index: Index,
 }
 
 impl Summary {
     pub fn empty(name: SegmentName) -> Self {
-        let none = Timestamp::NONE;
+        let [latest, first_append, last_append] = [Timestamp::NONE; 3];
         let index = Index::default();
-        Self { name, size: 0, end: name.base, latest: none, first_append: none, last_append: none, index }
+        Self { name, size: 0, end: name.base, latest, first_append, last_append, first_horizon: None, index }
     }
 
     pub fn note(&mut self, batch: Header, now: Timestamp) {

@@ -44,6 +44,7 @@ struct State {
     rng: Rng,
     free_bytes: u64,
     failing_syncs: usize,
+    offloads: usize,
 }
 
 type Observer = Box<dyn FnMut(&SimDisk)>;
@@ -188,6 +189,15 @@ impl SimDisk {
         self.state.borrow_mut().failing_syncs = 1;
     }
 
+    pub fn is_about_to_fail(&self) -> bool {
+        self.state.borrow().failing_syncs > 0
+    }
+
+    /// How often work has left the shard.
+    pub fn offloads(&self) -> usize {
+        self.state.borrow().offloads
+    }
+
     /// Lets other tasks in for a while, as a real wait would.
     async fn wait(&self) {
         let turns = self.state.borrow_mut().rng.u32(..4).pow(2);
@@ -323,6 +333,12 @@ impl Disk for SimDisk {
         Ok(rest[..len.min(rest.len())].to_vec())
     }
 
+    async fn read_into(&self, file: &usize, position: u64, into: &mut [u8]) -> io::Result<usize> {
+        let bytes = self.read(file, position, into.len()).await?;
+        into[..bytes.len()].copy_from_slice(&bytes);
+        Ok(bytes.len())
+    }
+
     async fn truncate(&self, file: &usize, size: u64) -> io::Result<()> {
         self.state.borrow_mut().inodes[*file].cached.truncate(size as usize);
         self.changed();
@@ -336,11 +352,15 @@ impl Disk for SimDisk {
 
     async fn sync(&self, file: &usize) -> io::Result<()> {
         let size = self.size(file)? as usize;
-        self.syncing(|state, began| {
-            if std::mem::take(&mut state.failing_syncs) > 0 {
-                state.inodes[*file].versions.clear();
-                return Err(io::Error::other("the disk failed"));
+        if std::mem::take(&mut self.state.borrow_mut().failing_syncs) > 0 {
+            // The kernel goes through with a sync whether or not anyone waits to hear of it.
+            self.state.borrow_mut().inodes[*file].versions.clear();
+            for _ in 0..10 {
+                yield_now().await;
             }
+            return self.syncing(|_, _| Err(io::Error::other("the disk failed"))).await;
+        }
+        self.syncing(|state, began| {
             let Inode { durable, cached, .. } = &state.inodes[*file];
             state.sync_inode(*file, size.max(durable.len().min(cached.len())), began);
             Ok(())
@@ -350,6 +370,12 @@ impl Disk for SimDisk {
 
     async fn step(&self, _: &mut Pace) {
         self.wait().await;
+    }
+
+    async fn offload<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        self.state.borrow_mut().offloads += 1;
+        self.wait().await;
+        work()
     }
 
     async fn back_off(&self) {

@@ -6,10 +6,11 @@ use std::pin::pin;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use futures_util::future::{Either, join, join4, select};
+use futures_util::future::{Either, join, join3, join5, select};
 
 use super::checkpoint::{Checkpoints, Run};
 use super::commit::Rounds;
+use super::compaction::Compactions;
 use super::files::Files;
 use super::journal::{Journal, JournalFile};
 use super::log::SavedLog;
@@ -30,6 +31,7 @@ pub struct Store<D: Disk> {
     pub(super) rounds: Rounds<D>,
     pub(super) upkeep: Upkeep<D>,
     pub(super) checkpoints: Checkpoints,
+    pub(super) compactions: Compactions<D>,
     pub(super) index_pages: PageCache,
     /// Bytes that may be appended, and until when, before free space is looked up again.
     pub(super) space_grant: Cell<(u64, Timestamp)>,
@@ -51,6 +53,7 @@ impl<D: Disk> Store<D> {
             rounds: Rounds::default(),
             upkeep: Upkeep::default(),
             checkpoints: Checkpoints::default(),
+            compactions: Compactions::default(),
             index_pages: PageCache::default(),
             space_grant: Cell::default(),
             full: Cell::new(false),
@@ -59,12 +62,13 @@ impl<D: Disk> Store<D> {
 
     /// Does the store's work for ever, or until the disk fails. After that nothing more is acknowledged.
     pub async fn run(&self) -> Failure {
-        let live = join(self.commit_rounds(), self.sync_rounds());
-        let background = join4(
+        let live = join3(self.commit_rounds(), self.sync_rounds(), self.files.sync_for_room());
+        let background = join5(
             self.flush_tails(),
             self.prepare_journal_files(),
             self.take_checkpoints(),
             self.remove_logs(),
+            self.run_compactions(),
         );
         match select(pin!(self.files.failure()), pin!(join(live, background))).await {
             Either::Left((cause, _)) => {
@@ -102,6 +106,10 @@ impl<D: Disk> Store<D> {
             self.rounds.advanced.notify();
         }
         self.full.get()
+    }
+
+    pub(super) fn spend_space(&self, bytes: usize) {
+        self.space_grant.update(|(left, until)| (left.saturating_sub(bytes as u64), until));
     }
 
     /// Waits while memory, the journal or the page cache holds as much as it may.

@@ -135,7 +135,7 @@ impl<D: Disk> Store<D> {
         let Some(log) = self.logs.borrow_mut().remove(&id) else { return };
         self.write_pending(&log);
         let mut state = log.state.borrow_mut();
-        state.segments().for_each(|segment| self.files.retire(segment));
+        state.segments_on_disk().for_each(|segment| self.files.retire(segment));
         state.wake_watchers();
         self.upkeep.to_remove.borrow_mut().push_back(log.clone());
         self.upkeep.work.notify();
@@ -145,7 +145,7 @@ impl<D: Disk> Store<D> {
     pub(super) async fn remove_logs(&self) {
         loop {
             let log = self.upkeep.work.until_some(|| self.upkeep.to_remove.borrow_mut().pop_front()).await;
-            let segments: Vec<_> = log.state.borrow().segments().cloned().collect();
+            let segments: Vec<_> = log.state.borrow().segments_on_disk().cloned().collect();
             for segment in segments {
                 // A file that is being made would bring the folder back.
                 drop(segment.busy.lock().await);

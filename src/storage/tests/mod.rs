@@ -1,5 +1,6 @@
 //! Storage on the simulated disk. The limits are tiny, so that a few kilobytes reach every path.
 
+mod compaction;
 mod power_loss;
 mod reading;
 mod scenarios;
@@ -57,6 +58,15 @@ pub(super) fn block_on<T>(future: impl Future<Output = T>) -> T {
         }
     }
     panic!("the tasks never finish");
+}
+
+/// `PENSTOCK_SEEDS=FROM..TO` runs other seeds than the usual ones.
+fn seeds(usual: std::ops::Range<u64>) -> impl Iterator<Item = u64> {
+    let asked = std::env::var("PENSTOCK_SEEDS").ok().map(|seeds| {
+        let (from, to) = seeds.split_once("..").unwrap();
+        from.parse().unwrap()..to.parse().unwrap()
+    });
+    asked.unwrap_or(usual).inspect(|seed| println!("seed {seed}"))
 }
 
 pub(super) fn partition(index: i32) -> PartitionId {

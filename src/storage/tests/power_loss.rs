@@ -137,13 +137,9 @@ fn simulate(seed: u64) -> u64 {
     cuts.get()
 }
 
-/// `PENSTOCK_SEEDS=FROM..TO` runs other seeds.
 #[test]
 fn acknowledged_records_survive_power_loss_at_every_write_and_sync() {
-    let seeds = std::env::var("PENSTOCK_SEEDS").unwrap_or("0..3".into());
-    let (from, to) = seeds.split_once("..").unwrap();
-    for seed in from.parse().unwrap()..to.parse().unwrap() {
-        println!("seed {seed}");
+    for seed in seeds(0..3) {
         assert!(simulate(seed) > 500, "the workload is too small to mean much");
     }
 }
