@@ -183,9 +183,8 @@ impl<D: Disk> Repair<'_, D> {
         entries: &[Replayed<'_>],
     ) -> io::Result<Repaired> {
         let (id, folder) = (log.id, partition_folder(log.id));
-        let has_folder = self.folders.contains(&id);
         if let Some(damage) = log.facts.damage.as_ref().filter(|_| self.discards.contains(&id)) {
-            if has_folder {
+            if self.folders.contains(&id) {
                 self.disk.rename(&folder, &folder.with_extension(format!("damaged-{}", self.now))).await?;
             }
             let log = SavedLog::empty(id, damage.needed);
@@ -196,7 +195,7 @@ impl<D: Disk> Repair<'_, D> {
         let mut salvage: Vec<_> =
             entries.iter().filter_map(|(entry, _)| entry.batches).map(IoSlice::new).collect();
         let mut unsynced_files = Vec::new();
-        if has_folder && !salvage.is_empty() {
+        if !salvage.is_empty() {
             let path = folder.join(format!("from-journal-{}.batches", self.now));
             self.disk.write(&self.disk.create(&path).await?, 0, &mut salvage)?;
             unsynced_files.push(path);

@@ -36,7 +36,8 @@ impl<D: Disk> Store<D> {
     /// Moves the log's start up to `start`, at most to what is settled. Says whether a checkpoint must follow.
     pub fn trim(&self, log: &Rc<Log<D>>, start: Offset) -> bool {
         let start = start.min(log.settled());
-        if start <= log.start() {
+        // The files of a damaged log stay as they were found.
+        if start <= log.start() || log.damage().is_some() {
             return false;
         }
         if start == log.end() && log.state.borrow().active.size() > 0 {

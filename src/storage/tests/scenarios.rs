@@ -188,6 +188,52 @@ fn a_failed_sync_is_never_retried_and_nothing_more_is_acknowledged() {
 }
 
 #[test]
+fn a_failed_sync_is_heard_although_the_reader_that_caused_it_has_gone() {
+    let node = Node::start(&SimDisk::new(1));
+    node.run(open_segment(&node, 9).then(|_| node.store.checkpoint())).unwrap();
+    let node = Node::try_start(&node.disk, Limits { open_segments: 1, ..LIMITS }).unwrap();
+    let story = async {
+        open_segment(&node, 0).await;
+        node.disk.fail_next_sync();
+        let sync_begins = async {
+            while node.disk.is_about_to_fail() {
+                yield_now().await;
+            }
+        };
+        select(pin!(node.consume(9)), pin!(sync_begins)).await;
+        node.produce(0, LARGE, true).await;
+    };
+    let failed = matches!(block_on(select(pin!(story), pin!(node.store.run()))), Either::Right(_));
+    assert!(failed, "a write was acknowledged although earlier bytes of its file were lost");
+}
+
+#[test]
+fn retention_leaves_the_files_of_a_damaged_log_alone() {
+    let node = Node::start(&SimDisk::new(1));
+    node.run(open_segment(&node, 0).then(|_| node.store.checkpoint())).unwrap();
+    node.disk.damage(&first_segment(0), |bytes| bytes.truncate(100));
+    let node = Node::start(&node.disk);
+    assert!(!node.store.expire(&node.log(0), Retention { age: None, bytes: Some(0) }, NOW));
+    node.run(node.store.checkpoint()).unwrap();
+    assert_eq!(node.disk.content(&first_segment(0)).len(), 100);
+}
+
+#[test]
+fn a_damaged_log_that_was_only_in_the_journal_keeps_its_whole_entries() {
+    let node = Node::start(&SimDisk::new(1));
+    let (hit, whole) = node.run(async {
+        let stored = (node.produce(0, SMALL, true).await, node.produce(0, SMALL, true).await);
+        rest().await;
+        stored
+    });
+    let (path, position) = in_journal(&node.disk, &hit);
+    node.disk.damage(&path, |bytes| bytes[position + 70] ^= 1);
+    let disk = Node::start(&node.disk).disk.after_power_loss(0);
+    let salvaged = disk.files_in(&partition_folder(partition(0)));
+    assert_eq!(salvaged.iter().map(|path| disk.content(path)).collect::<Vec<_>>(), [whole]);
+}
+
+#[test]
 fn replay_does_not_revive_what_retention_removed() {
     let node = Node::start(&SimDisk::new(1));
     let (log, day) = (node.log(0), Duration::from_secs(86_400));
