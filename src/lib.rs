@@ -19,10 +19,16 @@ pub mod controller;
 
 // Moving parts.
 pub mod client;
+pub mod partition;
 pub mod quorum;
 
 // Serving.
+pub mod api;
+pub mod server;
+pub mod shard;
 
 // Program.
 pub mod bench;
 pub mod cli;
+pub mod host;
+pub mod node;

@@ -6,6 +6,7 @@ mod lines;
 mod options;
 mod output;
 mod produce;
+mod serve;
 mod start;
 mod topic;
 
@@ -21,6 +22,8 @@ use crate::types::Failure;
 #[derive(Parser)]
 #[command(name = "penstock", version, max_term_width = 110)]
 enum Command {
+    /// Run a broker
+    Serve(serve::Args),
     /// Write lines from standard input to a topic
     Produce(produce::Args),
     /// Print the records of a topic
@@ -33,10 +36,11 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Produce(args) => as_client(args.run()),
-        Command::Consume(args) => as_client(args.run()),
-        Command::Topic(args) => as_client(args.run()),
-        Command::Bench(args) => as_client(args.run()),
+        Command::Serve(args) => block_on(args.run()),
+        Command::Produce(args) => block_on(args.run()),
+        Command::Consume(args) => block_on(args.run()),
+        Command::Topic(args) => block_on(args.run()),
+        Command::Bench(args) => block_on(args.run()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -49,10 +53,10 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// Runs a client command on this thread.
-fn as_client(command: impl Future<Output = Result<(), Stop>>) -> Result<(), Failure> {
+/// Runs a command on this thread.
+fn block_on(command: impl Future<Output = Result<(), Stop>>) -> Result<(), Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Failure::new(format!("cannot start the client: {error}")))?;
+    let runtime = runtime.map_err(|error| Failure::new(format!("cannot start: {error}")))?;
     let outcome = runtime.block_on(command);
     // A read of standard input cannot be cancelled, so it is not waited for.
     runtime.shutdown_background();

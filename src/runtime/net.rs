@@ -33,9 +33,8 @@ async fn ready(socket: &Rc<impl AsRawFd + 'static>, events: libc::c_short) -> io
 pub struct Listener(Rc<TcpListener>);
 
 impl Listener {
-    pub fn new(listener: TcpListener) -> io::Result<Self> {
-        listener.set_nonblocking(true)?;
-        Ok(Self(Rc::new(listener)))
+    pub fn new(non_blocking: TcpListener) -> Self {
+        Self(Rc::new(non_blocking))
     }
 
     /// The next connection, not yet tied to a shard.

@@ -76,6 +76,11 @@ impl DataDirectory {
         folders.iter().try_for_each(fs::create_dir_all).and_then(|()| lock.sync_all()).map_err(unusable)?;
         Ok(Self { path: path.to_owned(), identity, _lock: lock })
     }
+
+    /// Whether a node has run here far enough to hold records.
+    pub fn has_logs(&self) -> io::Result<bool> {
+        Ok(fs::read_dir(self.path.join(CHECKPOINTS))?.next().is_some())
+    }
 }
 
 fn first_foreign_name(path: &Path) -> io::Result<Option<String>> {

@@ -106,3 +106,9 @@ impl Offenders {
         Some(Rejection { code, message, record_errors: self.listed })
     }
 }
+
+impl From<Refusal> for Rejection {
+    fn from(refusal: Refusal) -> Self {
+        Self::new(refusal.code, refusal.to_string())
+    }
+}

@@ -15,4 +15,4 @@ pub const VERSIONS: RangeInclusive<i16> = 4..=18;
 pub const ZSTD_SINCE: i16 = 10;
 const SESSIONS_SINCE: i16 = 7;
 const FLEXIBLE_SINCE: i16 = 12;
-const TOPIC_IDS_SINCE: i16 = 13;
+pub const TOPIC_IDS_SINCE: i16 = 13;

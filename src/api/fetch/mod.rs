@@ -1,0 +1,87 @@
+//! Fetch: a long poll over partitions that may belong to several shards.
+
+mod reading;
+mod session;
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use reading::{Outcome, Target};
+use session::Session;
+pub use session::Sessions;
+
+use super::{Call, Hangup, Reply};
+use crate::runtime::timeout_at;
+use crate::types::ErrorCode;
+use crate::wire::fetch::{Isolation, PartitionResponse, Request, ResponseWriter};
+
+/// Clients know `KAFKA_STORAGE_ERROR` from this version on.
+const STORAGE_ERROR_SINCE: i16 = 6;
+
+pub async fn handle(call: Call, body: Bytes) -> Result<Reply, Hangup> {
+    let mut request = Request::decode(&body, call.version())?;
+    drop(body);
+    let writer =
+        |error, session| ResponseWriter::new(call.header.correlation_id, call.version(), 0, error, session);
+    let session = call.sessions.borrow_mut().open(&mut request, call.version(), &call.shard.budgets);
+    let mut session = match session {
+        Ok(session) => session,
+        Err(code) => return Ok(Reply::WithRecords(writer(Some(code), 0).finish(&[])?)),
+    };
+
+    let outcomes = poll(&call, &request, &session).await;
+    let mut writer = writer(None, session.id());
+    session.report(outcomes, |topic, index, outcome| {
+        writer.partition(topic, response(index, outcome, request.isolation, call.version()));
+    });
+    call.sessions.borrow_mut().keep(session);
+    Ok(Reply::WithRecords(writer.finish(&[])?))
+}
+
+/// Reads once there are `min_bytes`, an error, or no more time.
+async fn poll(call: &Call, request: &Request, session: &Session) -> Vec<Outcome> {
+    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
+    let limit = call.shard.view().settings.broker().fetch_max_bytes;
+    let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(limit);
+    let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(limit);
+    let mut patient = request.max_wait_ms > 0 && min_bytes > 0 && !session.is_empty();
+    loop {
+        call.signal.lower();
+        patient &= !call.is_ending();
+        let targets = || -> Vec<Target> { session.targets(&call.shard.view()) };
+        // Counting first saves copying the same few records after every append.
+        if patient && min_bytes > 1 {
+            patient = reading::count(call, targets()).await.is_some_and(|available| available < min_bytes);
+        }
+        if !patient || min_bytes == 1 {
+            let outcomes = reading::read(call, targets(), max_bytes, patient).await;
+            if !patient || outcomes.iter().any(reading::is_news) {
+                return outcomes;
+            }
+        }
+        patient = timeout_at(deadline, call.signal.raised()).await.is_some() && Instant::now() < deadline;
+    }
+}
+
+fn response(
+    index: i32,
+    outcome: Outcome,
+    isolation: Isolation,
+    version: i16,
+) -> PartitionResponse<'static, reading::Records> {
+    match outcome {
+        Ok(fetched) => PartitionResponse {
+            high_watermark: fetched.high_watermark,
+            last_stable_offset: fetched.high_watermark,
+            log_start_offset: fetched.log_start,
+            aborted: (isolation == Isolation::ReadCommitted).then_some(&[]),
+            diverging_epoch: fetched.diverging,
+            records: Some(fetched.records),
+            ..PartitionResponse::new(index)
+        },
+        Err(ErrorCode::KafkaStorageError) if version < STORAGE_ERROR_SINCE => {
+            PartitionResponse::failed(index, ErrorCode::NotLeaderOrFollower)
+        }
+        Err(code) => PartitionResponse::failed(index, code),
+    }
+}

@@ -1,0 +1,75 @@
+//! One pass of a fetch over its partitions, on their owners.
+
+use std::rc::Rc;
+
+use crate::api::Call;
+use crate::partition::{Fetched, Wanted};
+use crate::runtime::{File, Pace};
+use crate::shard::Shard;
+use crate::storage::{self, ReadLimits};
+use crate::types::{ErrorCode, PartitionId};
+
+/// The most that one owner copies into one reply. The rest goes out from the files.
+const MAX_COPIED: usize = 4 << 20;
+
+pub type Records = storage::Records<File>;
+pub type Target = Result<(PartitionId, Wanted), ErrorCode>;
+pub type Outcome = Result<Fetched<File>, ErrorCode>;
+
+pub fn is_news(outcome: &Outcome) -> bool {
+    !outcome.as_ref().is_ok_and(|fetched| fetched.records.size() == 0 && fetched.diverging.is_none())
+}
+
+/// The bytes that the partitions have for this fetch, or `None` if one wants it answered now. The connection is
+/// signalled when any of them has more.
+pub async fn count(call: &Call, targets: Vec<Target>) -> Option<usize> {
+    let signal = call.signal.clone();
+    let counts = call.shard.on_owners(targets, async move |_, partition, wanted| {
+        partition.log.watch(&signal);
+        Ok(partition.available(wanted).await)
+    });
+    counts.await.into_iter().map(|count| Some(count.ok()?? as usize)).sum()
+}
+
+/// Reads up to `max_bytes` in all. With `watch`, the connection is signalled when any partition has more.
+pub async fn read(call: &Call, targets: Vec<Target>, max_bytes: usize, watch: bool) -> Vec<Outcome> {
+    let signal = watch.then(|| call.signal.clone());
+    let memory = (call.shard.budgets.replies.left() / call.shard.shards()).min(MAX_COPIED);
+    let on_share = move |owner: Rc<Shard>, share: Vec<(PartitionId, Wanted)>| async move {
+        let mut limits = ReadLimits { bytes: max_bytes as u32, at_least_one: true, memory };
+        let (mut outcomes, mut pace) = (Vec::with_capacity(share.len()), Pace::default());
+        for (id, wanted) in share {
+            let outcome = async {
+                let partition = owner.partition(id)?;
+                signal.iter().for_each(|signal| partition.log.watch(signal));
+                partition.fetch(wanted, limits).await
+            };
+            let outcome = outcome.await;
+            if let Some(records) =
+                outcome.as_ref().ok().map(|fetched| &fetched.records).filter(|it| it.size() > 0)
+            {
+                let bytes = limits.bytes.saturating_sub(records.size() as u32);
+                limits = ReadLimits {
+                    bytes,
+                    at_least_one: false,
+                    memory: limits.memory - records.in_memory.len(),
+                };
+                pace.step().await;
+            }
+            outcomes.push(outcome);
+        }
+        outcomes
+    };
+    let mut outcomes = call.shard.scatter(targets.clone(), on_share).await.await;
+
+    // Each owner took the limits for its own. Only the reply's very first batch may exceed them.
+    let (mut left, mut first) = (max_bytes, true);
+    for (outcome, target) in outcomes.iter_mut().zip(targets) {
+        let (Ok(Fetched { records, .. }), Ok((_, wanted))) = (outcome, target) else { continue };
+        if !first && records.size() > left.min(wanted.max_bytes as usize) {
+            *records = Records::default();
+        }
+        (left, first) = (left.saturating_sub(records.size()), first && records.size() == 0);
+    }
+    outcomes
+}

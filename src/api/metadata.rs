@@ -1,0 +1,111 @@
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
+
+use super::Call;
+use super::reply::{
+    CLUSTER_OPERATIONS, TOPIC_OPERATIONS, broker_ids, distinct, operations, text, topic_name,
+};
+use crate::controller::{NewTopic, check_topic_name};
+use crate::metadata::Topic;
+use crate::shard::View;
+use crate::types::{ErrorCode, TopicId};
+
+pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
+    // Version 0 cannot say null, so its empty list means all topics.
+    let asked = request.topics.filter(|topics| !topics.is_empty() || call.version() > 0);
+    let asked = asked.map(|topics| distinct(topics, |topic| (topic.topic_id, topic.name.clone())));
+    let refused = match &asked {
+        Some(asked) if request.allow_auto_topic_creation => create_missing(call, asked).await,
+        _ => HashMap::default(),
+    };
+
+    let view = call.shard.view();
+    let topic_operations = operations(request.include_topic_authorized_operations, TOPIC_OPERATIONS);
+    let described = |topic: &Arc<Topic>| describe(topic).with_topic_authorized_operations(topic_operations);
+    let answer = |asked: MetadataRequestTopic| match find(call, &view, &asked) {
+        Ok(topic) => described(topic),
+        Err(code) => {
+            let by_id = !asked.topic_id.is_nil();
+            let code = asked.name.as_ref().and_then(|name| refused.get(name.as_str())).unwrap_or(&code);
+            let name =
+                if by_id && call.version() >= 12 { None } else { Some(asked.name.unwrap_or_default()) };
+            MetadataResponseTopic::default()
+                .with_error_code(code.code())
+                .with_topic_id(asked.topic_id)
+                .with_name(name)
+        }
+    };
+    let topics = match asked {
+        Some(asked) => asked.into_iter().map(answer).collect(),
+        None => view.image.topics().map(described).collect(),
+    };
+
+    let config = view.settings.broker();
+    let broker = MetadataResponseBroker::default()
+        .with_node_id(BrokerId(config.node_id.0))
+        .with_host(text(&call.advertised.host))
+        .with_port(call.advertised.port.into())
+        .with_rack(config.rack.as_deref().map(text));
+    MetadataResponse::default()
+        .with_brokers(vec![broker])
+        .with_cluster_id(Some(view.image.cluster_id().to_string().into()))
+        .with_controller_id(BrokerId(config.node_id.0))
+        .with_topics(topics)
+        .with_cluster_authorized_operations(operations(
+            request.include_cluster_authorized_operations,
+            CLUSTER_OPERATIONS,
+        ))
+}
+
+fn find<'a>(call: &Call, view: &'a View, asked: &MetadataRequestTopic) -> Result<&'a Arc<Topic>, ErrorCode> {
+    match (&asked.name, asked.topic_id.is_nil()) {
+        (Some(name), true) => view
+            .topic_named(name)
+            .map_err(|code| check_topic_name(name).map_or_else(|bad| bad.code, |()| code)),
+        (_, false) if call.version() >= 12 => {
+            view.image.topic(TopicId(asked.topic_id)).ok_or(ErrorCode::UnknownTopicId)
+        }
+        _ => Err(ErrorCode::InvalidRequest),
+    }
+}
+
+/// Makes the topics that do not exist, if the broker allows that, and says why any of them could not be made.
+async fn create_missing(call: &Call, asked: &[MetadataRequestTopic]) -> HashMap<String, ErrorCode> {
+    let view = call.shard.view();
+    let missing = asked
+        .iter()
+        .filter(|asked| find(call, &view, asked).err() == Some(ErrorCode::UnknownTopicOrPartition));
+    let names: Vec<String> = missing.filter_map(|asked| Some(asked.name.as_ref()?.to_string())).collect();
+    if names.is_empty() || !view.settings.broker().auto_create_topics {
+        return HashMap::default();
+    }
+    let outcomes = call.quorum().create_topics(names.iter().map(NewTopic::named).collect(), false).await;
+    // For the other errors, such as a reserved name, clients do best with "unknown".
+    let telling =
+        [ErrorCode::InvalidTopicException, ErrorCode::InvalidReplicationFactor, ErrorCode::PolicyViolation];
+    let refused =
+        names.into_iter().zip(outcomes).filter_map(|(name, outcome)| Some((name, outcome.err()?.code)));
+    refused.filter(|(_, code)| telling.contains(code)).collect()
+}
+
+fn describe(topic: &Topic) -> MetadataResponseTopic {
+    let partitions = topic.partitions_by_id().map(|(id, partition)| {
+        MetadataResponsePartition::default()
+            .with_partition_index(id.index)
+            .with_leader_id(BrokerId(partition.leader.0))
+            .with_leader_epoch(partition.leader_epoch.0)
+            .with_replica_nodes(broker_ids(&partition.replicas))
+            .with_isr_nodes(broker_ids(&partition.isr))
+    });
+    MetadataResponseTopic::default()
+        .with_name(Some(topic_name(&topic.name)))
+        .with_topic_id(topic.id.0)
+        .with_is_internal(topic.internal)
+        .with_partitions(partitions.collect())
+}

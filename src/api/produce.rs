@@ -1,0 +1,121 @@
+//! Batches are checked on the connection's shard, and appended by their partitions' owners. An error belongs to its
+//! partition, and means that nothing of that batch was written.
+
+use bytes::BytesMut;
+
+use super::{Answer, Call, Hangup, Reply};
+use crate::metadata::Topic;
+use crate::partition::{Acks, Appended, admission_rules};
+use crate::runtime::Pace;
+use crate::shard::View;
+use crate::types::{ErrorCode, PartitionId, Refusal, Timestamp};
+use crate::wire::produce::{PartitionResponse, Request, ResponseWriter, ZSTD_SINCE};
+use crate::wire::{Codec, Header, Rejection, Rules, TopicRef};
+
+/// Clients know `KAFKA_STORAGE_ERROR` from this version on.
+const STORAGE_ERROR_SINCE: i16 = 4;
+
+/// Boxed, because outcomes are moved about and nearly all are successes.
+type Outcome<T> = Result<T, Box<Rejection>>;
+
+/// Ends when every batch has its place in its partition's order.
+pub async fn start(call: Call, body: BytesMut) -> Result<Answer, Hangup> {
+    let mut request = Request::decode(body, call.version())?;
+    let (acks, now) = (Acks::from_wire(request.acks), Timestamp::now());
+    let places: Vec<(usize, i32)> = request.partitions.iter().map(|each| (each.topic, each.index)).collect();
+    let batches = admit_all(&call, &mut request, now).await;
+    let acks = acks.unwrap_or(Acks::Leader);
+    let outcomes = call.shard.scatter(batches, move |owner, share| owner.produce(share, acks, now)).await;
+
+    let topics = request.topics;
+    Ok(Box::pin(async move {
+        let outcomes = outcomes.await;
+        if acks != Acks::None {
+            return reply(&call, &topics, &places, &outcomes);
+        }
+        // Closing the connection is the only way to tell this producer.
+        let failure = outcomes.into_iter().find_map(Result::err);
+        failure.map_or(Ok(Reply::Nothing), |failure| Err(Hangup::Unacknowledged(failure.message)))
+    }))
+}
+
+async fn admit_all(
+    call: &Call,
+    request: &mut Request,
+    now: Timestamp,
+) -> Vec<Outcome<(PartitionId, BytesMut)>> {
+    let view = call.shard.view();
+    let mut admitted = Vec::with_capacity(request.partitions.len());
+    let (transactional, valid_acks) =
+        (request.transactional_id.is_some(), Acks::from_wire(request.acks).is_some());
+    let mut pace = None;
+    for of_topic in request.partitions.chunk_by_mut(|one, next| one.topic == next.topic) {
+        let topic = writable(&view, &request.topics[of_topic[0].topic], valid_acks).map(|topic| {
+            let rules = admission_rules(&view.config(topic), now);
+            (topic, Rules { allow_zstd: call.version() >= ZSTD_SINCE, ..rules })
+        });
+        for partition in of_topic {
+            let mut batch = std::mem::take(&mut partition.records);
+            let compressed = Header::parse(&batch).is_some_and(|header| header.codec() != Codec::None);
+            let admit = async {
+                let (topic, rules) = topic.as_ref().map_err(|refusal| refusal.clone())?;
+                let id = View::partition_of(topic, partition.index).map_err(Refusal::from)?;
+                match call.shard.try_admit(&mut batch, rules) {
+                    Some(verdict) => verdict?,
+                    None => batch = Box::pin(call.shard.admit_heavy(batch, *rules)).await?,
+                }
+                refuse_transactions(&batch, transactional).map_err(Refusal::from)?;
+                Ok((id, batch))
+            };
+            admitted.push(admit.await.map_err(Box::new));
+            if compressed {
+                pace.get_or_insert_with(Pace::default).step().await;
+            }
+        }
+    }
+    admitted
+}
+
+fn writable<'a>(view: &'a View, topic: &TopicRef, valid_acks: bool) -> Result<&'a Topic, Refusal> {
+    match view.topic(topic)? {
+        _ if !valid_acks => Err(ErrorCode::InvalidRequiredAcks.into()),
+        topic if topic.internal => {
+            Err(Refusal::new(ErrorCode::InvalidTopicException, "only the broker writes to it"))
+        }
+        topic => Ok(topic),
+    }
+}
+
+/// No transaction can be open, so no batch belongs to one.
+fn refuse_transactions(batch: &[u8], has_transactional_id: bool) -> Result<(), ErrorCode> {
+    match Header::parse(batch).is_some_and(Header::is_transactional) {
+        false => Ok(()),
+        true if has_transactional_id => Err(ErrorCode::InvalidProducerIdMapping),
+        true => Err(ErrorCode::TransactionalIdAuthorizationFailed),
+    }
+}
+
+fn reply(
+    call: &Call,
+    topics: &[TopicRef],
+    places: &[(usize, i32)],
+    outcomes: &[Outcome<Appended>],
+) -> Result<Reply, Hangup> {
+    let mut writer = ResponseWriter::new(call.header.correlation_id, call.version(), places.len());
+    for (&(topic, index), outcome) in places.iter().zip(outcomes) {
+        let response = match outcome {
+            Ok(appended) => PartitionResponse {
+                log_append_time: appended.append_time,
+                ..PartitionResponse::written(index, appended.offset, appended.log_start)
+            },
+            Err(failure)
+                if failure.code == ErrorCode::KafkaStorageError && call.version() < STORAGE_ERROR_SINCE =>
+            {
+                PartitionResponse::failed(index, ErrorCode::NotLeaderOrFollower)
+            }
+            Err(failure) => PartitionResponse::rejected(index, failure),
+        };
+        writer.partition(&topics[topic], response);
+    }
+    Ok(Reply::Frame(writer.finish(0, &[])?))
+}

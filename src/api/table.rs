@@ -1,0 +1,71 @@
+//! The requests that Penstock serves. Dispatch, the ApiVersions reply and the documented list all come from here.
+
+use std::ops::RangeInclusive;
+
+use bytes::{Bytes, BytesMut};
+use futures_util::future::LocalBoxFuture;
+use kafka_protocol::messages::ApiKey;
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
+
+use super::*;
+use crate::wire::{self, RequestHeader};
+
+#[derive(Clone, Copy)]
+pub enum Handler {
+    /// Runs when the connection's earlier requests are answered, and before any later one starts. The body is the
+    /// handler's own, so that a long wait pins no receive buffer.
+    Alone(fn(Call, Bytes) -> Answer),
+    /// Queues its work and then lets the next request start. Several such requests can share one sync.
+    Overlapping(fn(Call, BytesMut) -> LocalBoxFuture<'static, Result<Answer, Hangup>>),
+}
+
+pub(super) struct Api {
+    pub key: ApiKey,
+    pub versions: RangeInclusive<i16>,
+    handler: Handler,
+}
+
+/// The usual handler: a function from a decoded request to a response.
+macro_rules! typed {
+    ($module:ident) => {
+        Handler::Alone(|call, body| Box::pin(decode_and_answer(call, body, $module::handle)))
+    };
+}
+
+async fn decode_and_answer<Request: Decodable, Response: Encodable + HeaderVersion>(
+    call: Call,
+    body: Bytes,
+    handle: impl AsyncFnOnce(&Call, Request) -> Response,
+) -> Result<Reply, Hangup> {
+    let request = wire::decode(body, call.version())?;
+    call.reply(&handle(&call, request).await)
+}
+
+const fn api(key: ApiKey, versions: RangeInclusive<i16>, handler: Handler) -> Api {
+    Api { key, versions, handler }
+}
+
+#[rustfmt::skip]
+pub(super) static APIS: &[Api] = &[
+    // Versions 0 to 2 are refused when used, but librdkafka compresses only if they are listed.
+    api(ApiKey::Produce, 0..=13, Handler::Overlapping(|call, body| Box::pin(produce::start(call, body)))),
+    api(ApiKey::Fetch, wire::fetch::VERSIONS, Handler::Alone(|call, body| Box::pin(fetch::handle(call, body)))),
+    api(ApiKey::ListOffsets, 1..=11, typed!(list_offsets)),
+    api(ApiKey::Metadata, 0..=13, typed!(metadata)),
+    api(ApiKey::ApiVersions, api_versions::VERSIONS, typed!(api_versions)),
+    api(ApiKey::CreateTopics, 2..=7, typed!(create_topics)),
+    api(ApiKey::DeleteTopics, 1..=6, typed!(delete_topics)),
+    api(ApiKey::InitProducerId, 0..=5, typed!(init_producer_id)),
+    api(ApiKey::OffsetForLeaderEpoch, 2..=4, typed!(offset_for_leader_epoch)),
+    api(ApiKey::DescribeConfigs, 1..=4, typed!(describe_configs)),
+];
+
+pub fn handler(header: &RequestHeader) -> Result<Handler, Hangup> {
+    match APIS.iter().find(|api| api.key == header.api_key && api.versions.contains(&header.version)) {
+        Some(api) => Ok(api.handler),
+        None if header.api_key == ApiKey::ApiVersions => {
+            Ok(Handler::Alone(|call, _| Box::pin(async move { api_versions::unknown_version(&call) })))
+        }
+        None => Err(Hangup::Unsupported(header.api_key, header.version)),
+    }
+}

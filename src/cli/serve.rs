@@ -1,0 +1,115 @@
+//! `penstock serve`.
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use super::output::{Stop, counted};
+use crate::config::{Loaded, Settings};
+use crate::node::Node;
+use crate::types::Failure;
+
+const DEFAULT_LOG_FILTER: &str = "info,openraft=off";
+const DEFAULT_BROKERS: &str = "127.0.0.1:9092";
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Flags beat PENSTOCK_* variables, which beat the file. docs/settings.md lists the settings."
+)]
+pub struct Args {
+    /// Where the data lives; made if it is missing [default: ./penstock-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// The address for Kafka clients [default: 127.0.0.1:9092]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The address that clients are told to dial [default: the one that they connected to]
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<String>,
+    /// How many shards to run [default: one for each CPU that the process may use]
+    #[arg(long, value_name = "N")]
+    cores: Option<String>,
+    /// This node's id [default: 1]
+    #[arg(long, value_name = "N")]
+    node_id: Option<String>,
+    /// The rack or zone that this node is in
+    #[arg(long, value_name = "NAME")]
+    rack: Option<String>,
+    /// A file of settings, such as Kafka's server.properties
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// One setting, under Kafka's name for it; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = super::options::key_value)]
+    set: Vec<(String, String)>,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Stop> {
+        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| DEFAULT_LOG_FILTER.into());
+        let logs =
+            tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
+        logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
+
+        let Loaded { settings, notes } = self.settings()?;
+        let listen =
+            |kind| signal(kind).map_err(|error| Failure::new(format!("cannot listen for signals: {error}")));
+        let (mut interrupt, mut terminate) =
+            (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        let mut node = Node::start(settings.clone()).await?;
+        notes.iter().for_each(|note| tracing::warn!("{note}"));
+        // A broker goes on even if nobody reads its output.
+        writeln!(std::io::stdout(), "{}", greeting(&node, &settings)).ok();
+
+        let mut asked_to_stop = async || {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+        };
+        tokio::select! {
+            failure = node.failure() => return Err(failure.into()),
+            () = asked_to_stop() => tracing::info!("stopping"),
+        }
+        tokio::select! {
+            stopped = node.stop() => Ok(stopped?),
+            () = asked_to_stop() => Err(Failure::new("stopped early").help("nothing is lost: the next start replays the journal").into()),
+        }
+    }
+
+    fn settings(self) -> Result<Loaded, Failure> {
+        let flags = [
+            ("log.dirs", self.data_dir),
+            ("listeners", self.listen),
+            ("advertised.listeners", self.advertise),
+            ("cores", self.cores),
+            ("node.id", self.node_id),
+            ("broker.rack", self.rack),
+        ];
+        let flags = flags.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        Settings::load(self.config.as_deref(), std::env::vars_os(), self.set.into_iter().chain(flags))
+    }
+}
+
+fn greeting(node: &Node, settings: &Settings) -> String {
+    let bound: Vec<String> = node.addresses.iter().map(|(local, _)| local.to_string()).collect();
+    let dial = match &node.addresses[0] {
+        (local, advertised) if advertised.is_wildcard() => format!("127.0.0.1:{}", local.port()),
+        (_, advertised) => advertised.to_string(),
+    };
+    let brokers = if dial == DEFAULT_BROKERS { String::new() } else { format!(" -b {dial}") };
+    let program = std::env::args_os().next().unwrap_or("penstock".into());
+    let program = program.display();
+    format!(
+        "Penstock {} is listening on {}\n\
+         It runs {}, and keeps its data in {:?}. Ctrl-C stops it.\n\n\
+         Point any Kafka client at {dial}, or try:\n  \
+         echo hello | {program} produce greetings{brokers}\n  \
+         {program} consume greetings{brokers}",
+        env!("CARGO_PKG_VERSION"),
+        bound.join(" and "),
+        counted(node.shards as u64, "shard"),
+        settings.broker().data_dir,
+    )
+}

@@ -1,0 +1,173 @@
+//! Starts a node, and stops it.
+
+mod shard_thread;
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use shard_thread::{Event, Phase, Plan, Reports};
+use tokio::sync::{mpsc, watch};
+
+use crate::config::{Address, Settings};
+use crate::controller::Registration;
+use crate::host::Allowance;
+use crate::metadata::Endpoint;
+use crate::quorum::{self, Quorum};
+use crate::runtime;
+use crate::server::Bound;
+use crate::shard::{Commons, Memory};
+use crate::storage::{self, DataDirectory, HostDisk, Limits, Share};
+use crate::types::{Failure, Timestamp};
+
+/// What a shard may spend on tails, requests and replies, where the machine has twice that for each.
+const SHARD_MEMORY: u64 = 160 << 20;
+
+/// Descriptors for all but segments and connections: so many for the node, and so many for each shard.
+const OTHER_DESCRIPTORS: (u64, u64) = (32, 48);
+
+pub struct Node {
+    /// Where each listener is bound, and what clients are told to dial.
+    pub addresses: Vec<(std::net::SocketAddr, Address)>,
+    pub shards: usize,
+    threads: Vec<JoinHandle<Result<(), Failure>>>,
+    phase: watch::Sender<Phase>,
+    events: mpsc::UnboundedReceiver<Event>,
+    quorum: Quorum,
+    _directory: DataDirectory,
+}
+
+impl Node {
+    /// Returns once every partition is recovered and connections are being accepted.
+    pub async fn start(settings: Settings) -> Result<Self, Failure> {
+        let config = settings.broker();
+        let allowance = Allowance::claim();
+        runtime::probe()?;
+        let listeners = config.listeners.iter().map(|listener| Bound::new(listener, config));
+        let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
+        let addresses =
+            listeners.iter().map(|bound| (bound.local, bound.listener.advertised_to(bound.local))).collect();
+        let directory = DataDirectory::open(&config.data_dir, config.node_id)?;
+        let quorum = start_quorum(&directory, &listeners, &settings)?;
+
+        let cpus = runtime::shard_cpus(config.cores);
+        let shards = cpus.len();
+        let memory = SHARD_MEMORY.min(allowance.memory / 2 / shards as u64);
+        let descriptors =
+            allowance.open_files.saturating_sub(OTHER_DESCRIPTORS.0 + OTHER_DESCRIPTORS.1 * shards as u64);
+        let unopenable = |error| cannot_open(&directory, error);
+        let disk = HostDisk::new(&directory.path).map_err(unopenable)?;
+        let disk_bytes = disk.total_bytes().map_err(unopenable)?;
+        let limits = Limits::new(shards, memory * 6 / 10, disk_bytes, allowance.dirty_bytes, descriptors / 3);
+        let shares = recover(disk.clone(), limits, shards)?.map_err(unopenable)?;
+
+        let commons = Arc::new(Commons {
+            settings_at_start: settings.clone(),
+            quorum: quorum.handle().clone(),
+            data_dir: directory.path.canonicalize().map_err(unopenable)?,
+            disk,
+            mailboxes: (0..shards).map(|_| Default::default()).collect(),
+            connections: (0..shards).map(|_| Default::default()).collect(),
+        });
+        let (phase, (reports, events)) = (watch::Sender::new(Phase::Serving), mpsc::unbounded_channel());
+        let mut listeners = Some(listeners);
+        let mut threads = Vec::new();
+        for (index, (share, cpu)) in shares.into_iter().zip(cpus).enumerate() {
+            let plan = Plan {
+                index,
+                commons: commons.clone(),
+                share,
+                limits,
+                memory: Memory { requests: (memory / 4) as usize, replies: (memory * 15 / 100) as usize },
+                listeners: listeners.take().unwrap_or_default(),
+                max_connections: usize::try_from((descriptors / 3 * 2).max(16)).unwrap_or(usize::MAX),
+                phase: phase.subscribe(),
+                reports: Reports { shard: index, events: reports.clone() },
+            };
+            threads.push(runtime::start(format!("shard-{index}"), cpu, || plan.run())?);
+        }
+        drop(reports);
+        let mut node = Self { addresses, shards, threads, phase, events, quorum, _directory: directory };
+        node.all_shards_report().await?;
+        Ok(node)
+    }
+
+    /// Waits until the node cannot go on.
+    pub async fn failure(&mut self) -> Failure {
+        let quorum = self.quorum.handle().clone();
+        tokio::select! {
+            Some(failure) = quorum.failed() => failure,
+            Err(failure) = self.all_shards_report() => failure,
+        }
+    }
+
+    /// Answers the requests that have begun, and leaves every record in its segment, synced.
+    pub async fn stop(mut self) -> Result<(), Failure> {
+        // No shard may take its last checkpoint while another can still send it appends.
+        for phase in [Phase::Draining, Phase::Closing] {
+            self.phase.send_replace(phase);
+            self.all_shards_report().await?;
+        }
+        self.phase.send_replace(Phase::Ended);
+        self.threads.into_iter().try_for_each(join)?;
+        self.quorum.stop()
+    }
+
+    async fn all_shards_report(&mut self) -> Result<(), Failure> {
+        for _ in 0..self.shards {
+            match self.events.recv().await {
+                Some(Event::Done) => {}
+                Some(Event::Failed(failure)) => return Err(failure),
+                Some(Event::Gone(index)) => {
+                    return join(self.threads.remove(index)).and(Err(Failure::new("a shard has ended")));
+                }
+                None => return Err(Failure::new("the shards have ended")),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn join<T>(thread: JoinHandle<Result<T, Failure>>) -> Result<T, Failure> {
+    thread.join().unwrap_or_else(|_| Err(Failure::new("a thread has panicked")))
+}
+
+fn start_quorum(
+    directory: &DataDirectory,
+    listeners: &[Bound],
+    settings: &Settings,
+) -> Result<Quorum, Failure> {
+    let DataDirectory { path, identity, .. } = directory;
+    // A new cluster would take every partition for a stray, and delete it.
+    if !Quorum::exists(path) && directory.has_logs().map_err(|error| cannot_open(directory, error))? {
+        return Err(Failure::new(format!("the data directory {path:?} has lost its metadata"))
+            .help("restore its folder `metadata` from a backup; nothing was changed"));
+    }
+    let endpoint = |bound: &Bound| {
+        let Address { host, port } = bound.listener.advertised_to(bound.local);
+        Endpoint { listener: bound.listener.name.clone(), host, port }
+    };
+    let registration = Registration {
+        endpoints: listeners.iter().map(endpoint).collect(),
+        rack: settings.broker().rack.clone(),
+    };
+    let identity =
+        quorum::Identity { cluster: identity.cluster, node: identity.node, directory: identity.directory };
+    Quorum::start(path, identity, registration, settings.clone())
+}
+
+fn recover(disk: HostDisk, limits: Limits, shards: usize) -> Result<io::Result<Vec<Share>>, Failure> {
+    let recover = move || async move { storage::recover(&disk, limits, shards, Timestamp::now()).await };
+    join(runtime::start("recovery".into(), None, recover)?)
+}
+
+fn cannot_open(directory: &DataDirectory, error: io::Error) -> Failure {
+    let cure = match error.kind() {
+        ErrorKind::InvalidData => {
+            "restore the file from a backup, or see \"Damage\" in docs/storage.md; nothing was cut"
+        }
+        ErrorKind::StorageFull => "free some space, and start again",
+        _ => "check the directory's owner and its disk, and start again",
+    };
+    Failure::new(format!("cannot open the data directory {:?}: {error}", directory.path)).help(cure)
+}

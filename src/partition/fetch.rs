@@ -1,0 +1,66 @@
+//! What a consumer gets from one partition.
+
+use super::Partition;
+use crate::storage::{Disk, ReadLimits, Records};
+use crate::types::{ErrorCode, LeaderEpoch, Offset};
+use crate::wire::fetch::DivergingEpoch;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    pub offset: Offset,
+    pub max_bytes: u32,
+    pub leader_epoch: LeaderEpoch,
+    /// The epoch of the last batch that the consumer has read.
+    pub last_read_epoch: LeaderEpoch,
+}
+
+pub struct Fetched<F> {
+    pub records: Records<F>,
+    pub high_watermark: Offset,
+    pub log_start: Offset,
+    /// Where the consumer's idea of the log parts from ours. It then gets no records.
+    pub diverging: Option<DivergingEpoch>,
+}
+
+impl<D: Disk> Partition<D> {
+    fn check_position(&self, wanted: Wanted) -> Result<Option<DivergingEpoch>, ErrorCode> {
+        self.check_epoch(wanted.leader_epoch)?;
+        if wanted.offset < self.log.start() {
+            return Err(ErrorCode::OffsetOutOfRange);
+        }
+        if wanted.last_read_epoch.0 >= 0 {
+            let (epoch, end_offset) =
+                self.epoch_end(wanted.last_read_epoch).ok_or(ErrorCode::OffsetOutOfRange)?;
+            if epoch < wanted.last_read_epoch || end_offset < wanted.offset {
+                return Ok(Some(DivergingEpoch { epoch, end_offset }));
+            }
+        }
+        if wanted.offset > self.log.end() { Err(ErrorCode::OffsetOutOfRange) } else { Ok(None) }
+    }
+
+    /// How many bytes count towards a fetch's `min_bytes`, or `None` if it should be answered now.
+    pub async fn available(&self, wanted: Wanted) -> Option<u32> {
+        if self.check_position(wanted) != Ok(None) {
+            return None;
+        }
+        let readable =
+            self.store.readable(&self.log, wanted.offset).await.ok().filter(|&bytes| bytes < u32::MAX)?;
+        Some(readable.min(wanted.max_bytes.max(1)))
+    }
+
+    pub async fn fetch(&self, wanted: Wanted, limits: ReadLimits) -> Result<Fetched<D::File>, ErrorCode> {
+        let diverging = self.check_position(wanted)?;
+        let limits = ReadLimits { bytes: limits.bytes.min(wanted.max_bytes), ..limits };
+        let mut records = Records::default();
+        if diverging.is_none()
+            && wanted.offset < self.high_watermark()
+            && (limits.bytes > 0 || limits.at_least_one)
+        {
+            let read = self.store.read(&self.log, wanted.offset, limits).await;
+            // The log may have been trimmed meanwhile.
+            self.check_position(wanted)?;
+            records = read.map_err(|error| self.read_failed(error))?;
+        }
+        Ok(Fetched { records, high_watermark: self.high_watermark(), log_start: self.log.start(), diverging })
+    }
+}

@@ -1,0 +1,148 @@
+//! Cuts a connection's bytes into frames.
+//!
+//! A buffer is sized by the bytes that have arrived, never by what a frame claims, and is charged to the shard's
+//! budget by its capacity. A connection between frames holds none.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use bytes::{Buf, BytesMut};
+use futures_util::future::select;
+
+use super::connection::Closed;
+use crate::runtime::{Charge, Socket, timeout_at, yield_now};
+use crate::shard::Budgets;
+
+const LENGTH_PREFIX: usize = 4;
+
+/// Frames up to this size never wait for memory, so that producers cannot starve heartbeats and fetches.
+const SMALL_FRAME: usize = 16 << 10;
+
+/// From this size a frame gets a buffer of its own. Smaller ones are read several at a time, up to `READ_AHEAD`.
+const LARGE_FRAME: usize = 128 << 10;
+const READ_AHEAD: usize = 256 << 10;
+
+/// A frame that has begun must never pause for this long, and after this long must keep up the rate.
+const PATIENCE: Duration = Duration::from_secs(30);
+const MIN_BYTES_PER_SECOND: u64 = 16 << 10;
+
+pub struct Frame {
+    pub bytes: BytesMut,
+    pub memory: Held,
+}
+
+/// A frame's share of the budgets.
+pub struct Held {
+    _buffer: Option<Rc<Charge>>,
+    _overdraft: Option<Charge>,
+}
+
+pub struct Frames<'a> {
+    socket: &'a Socket,
+    budgets: &'a Budgets,
+    max_bytes: usize,
+    buffer: BytesMut,
+    charge: Option<Rc<Charge>>,
+    overdraft: Option<Charge>,
+    /// Bytes taken from the socket since other tasks last had a turn.
+    unyielded: usize,
+}
+
+impl<'a> Frames<'a> {
+    pub fn new(socket: &'a Socket, budgets: &'a Budgets, max_bytes: usize) -> Self {
+        Self {
+            socket,
+            budgets,
+            max_bytes,
+            buffer: BytesMut::new(),
+            charge: None,
+            overdraft: None,
+            unyielded: 0,
+        }
+    }
+
+    pub async fn next(&mut self) -> Result<Frame, Closed> {
+        let mut began = None;
+        loop {
+            let size = self.next_size()?;
+            if self.buffer.len() >= size {
+                return Ok(self.take(size));
+            }
+            if self.buffer.is_empty() {
+                let received = Some(self.socket.receive().await?).filter(|bytes| !bytes.is_empty());
+                self.use_buffer(received.ok_or(Closed::ByPeer)?);
+                self.unyielded = 0;
+            } else {
+                self.read_more(size, began.get_or_insert_with(Instant::now)).await?;
+            }
+        }
+    }
+
+    /// The size of the next frame with its prefix, or that of the prefix while it is incomplete.
+    fn next_size(&self) -> Result<usize, Closed> {
+        let Some(&prefix) = self.buffer.first_chunk() else { return Ok(LENGTH_PREFIX) };
+        match u32::from_be_bytes(prefix) as usize {
+            claimed if claimed > self.max_bytes => Err(Closed::Oversized { claimed, limit: self.max_bytes }),
+            claimed => Ok(LENGTH_PREFIX + claimed),
+        }
+    }
+
+    fn take(&mut self, size: usize) -> Frame {
+        let (mut bytes, buffer) = if size == self.buffer.len() {
+            (std::mem::take(&mut self.buffer), self.charge.take())
+        } else {
+            (self.buffer.split_to(size), self.charge.clone())
+        };
+        bytes.advance(LENGTH_PREFIX);
+        let frame = Frame { bytes, memory: Held { _buffer: buffer, _overdraft: self.overdraft.take() } };
+        // A few bytes of the next frame must not pin a large buffer while the rest is slow to come.
+        if size >= LARGE_FRAME && !self.buffer.is_empty() {
+            self.use_buffer(BytesMut::from(&self.buffer[..]));
+        }
+        frame
+    }
+
+    fn use_buffer(&mut self, buffer: BytesMut) {
+        self.charge = Some(Rc::new(self.budgets.requests.charge(buffer.capacity())));
+        self.buffer = buffer;
+    }
+
+    async fn read_more(&mut self, size: usize, began: &mut Instant) -> Result<(), Closed> {
+        if self.unyielded >= READ_AHEAD {
+            // A round is then written while its bytes are still in the processor's cache.
+            self.unyielded = 0;
+            yield_now().await;
+        }
+        let earned = Duration::from_secs(self.buffer.len() as u64 / MIN_BYTES_PER_SECOND);
+        let deadline = Instant::now().min(*began + earned) + PATIENCE;
+        let arrived = timeout_at(deadline, self.socket.arrived()).await.ok_or(Closed::SlowFrame)??;
+        if arrived == 0 {
+            return Err(Closed::ByPeer);
+        }
+        let (have, missing) = (self.buffer.len(), size - self.buffer.len());
+        if self.buffer.capacity() - have < missing.min(arrived) {
+            if size > SMALL_FRAME && self.budgets.requests.left() == 0 && self.overdraft.is_none() {
+                self.wait_for_memory().await;
+                *began = Instant::now();
+            }
+            let plenty = size < LARGE_FRAME && self.budgets.requests.left() > 0;
+            let wanted = have + arrived.min(missing + if plenty { READ_AHEAD } else { LENGTH_PREFIX });
+            // Growing by a factor keeps the copying in proportion to the frame.
+            let mut larger = BytesMut::with_capacity(wanted.max((4 * wanted).min(size + LENGTH_PREFIX)));
+            larger.extend_from_slice(&self.buffer);
+            self.use_buffer(larger);
+        }
+        self.socket.take_arrived(&mut self.buffer)?;
+        self.unyielded += self.buffer.len() - have;
+        Ok(())
+    }
+
+    /// Unfinished frames may hold the whole budget, so one at a time may go past it, until its request is done.
+    async fn wait_for_memory(&mut self) {
+        let Budgets { requests, overdraft, .. } = self.budgets;
+        select(std::pin::pin!(requests.room()), std::pin::pin!(overdraft.room())).await;
+        if requests.left() == 0 {
+            self.overdraft = Some(overdraft.charge(1));
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Binds a listener, and deals its connections to the shards.
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use socket2::{Domain, Socket, TcpKeepalive, Type};
+
+use super::connection;
+use crate::api::Context;
+use crate::config::{Address, BrokerConfig, Listener};
+use crate::runtime::{self, sleep, spawn, yield_now};
+use crate::shard::Shard;
+use crate::types::Failure;
+
+/// How long accepting rests after an error, such as a lack of descriptors.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+const KEEPALIVE_AFTER: Duration = Duration::from_secs(120);
+
+pub struct Bound {
+    pub listener: Listener,
+    pub local: SocketAddr,
+    socket: TcpListener,
+}
+
+impl Bound {
+    pub fn new(listener: &Listener, config: &BrokerConfig) -> Result<Self, Failure> {
+        let bound = bind(&listener.bind, config).and_then(|socket| Ok((socket.local_addr()?, socket)));
+        let (local, socket) = bound.map_err(|error| explain(&listener.bind, &error))?;
+        Ok(Self { listener: listener.clone(), local, socket })
+    }
+}
+
+fn bind(address: &Address, config: &BrokerConfig) -> io::Result<TcpListener> {
+    // Where a name has both kinds of address, IPv4 is the one that every client tries.
+    let candidates = (address.host.as_str(), address.port).to_socket_addrs()?;
+    let local = candidates.min_by_key(SocketAddr::is_ipv6).ok_or(ErrorKind::AddrNotAvailable)?;
+    let socket = Socket::new(Domain::for_address(local), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_AFTER))?;
+    config.send_buffer_bytes.map(|bytes| socket.set_send_buffer_size(bytes)).transpose()?;
+    config.receive_buffer_bytes.map(|bytes| socket.set_recv_buffer_size(bytes)).transpose()?;
+    socket.bind(&local.into())?;
+    socket.listen(config.listen_backlog)?;
+    socket.set_nonblocking(true)?;
+    Ok(socket.into())
+}
+
+fn explain(address: &Address, error: &io::Error) -> Failure {
+    let other =
+        Address { host: address.host.clone(), port: if address.port == 19092 { 29092 } else { 19092 } };
+    let (cause, cure) = match error.kind() {
+        ErrorKind::AddrInUse => {
+            ("the address is in use".into(), format!("stop the other broker, or pass --listen {other}"))
+        }
+        ErrorKind::PermissionDenied => {
+            ("this user may not".into(), format!("use a port above 1023, such as --listen {other}"))
+        }
+        _ => (
+            error.to_string(),
+            "listen on an address of this machine; --advertise names the one that clients dial".into(),
+        ),
+    };
+    Failure::new(format!("cannot listen on {address}: {cause}")).help(cure)
+}
+
+/// Gives each connection to the shard that has the fewest. Past the limit, connections are closed at once.
+pub async fn accept_connections(shard: Rc<Shard>, bound: Bound, descriptors: usize) {
+    let socket = runtime::Listener::new(bound.socket);
+    let mut warned: Option<Instant> = None;
+    let mut warn = |message: String| {
+        if warned.is_none_or(|time| time.elapsed() > WARNING_INTERVAL) {
+            warned = Some(Instant::now());
+            tracing::warn!("{message}");
+        }
+    };
+    loop {
+        let (stream, peer) = match socket.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                warn(format!("cannot accept a connection: {error}"));
+                sleep(ACCEPT_BACKOFF).await;
+                continue;
+            }
+        };
+        let counts = || shard.commons.connections.iter().map(|count| count.load(Ordering::Relaxed));
+        let limit = shard.view().settings.broker().max_connections.min(descriptors);
+        if counts().sum::<usize>() >= limit {
+            warn(format!(
+                "refusing connections: {limit} are open, the most that max.connections and `ulimit -n` allow"
+            ));
+        } else if let Some((owner, _)) = counts().enumerate().min_by_key(|&(_, count)| count) {
+            let advertised = bound.listener.advertised_to(stream.local_addr().unwrap_or(bound.local));
+            shard.commons.connections[owner].fetch_add(1, Ordering::Relaxed);
+            shard.commons.mailboxes[owner]
+                .send(Box::new(move |shard| spawn(adopt(shard.clone(), stream, peer, advertised))));
+        }
+        yield_now().await;
+    }
+}
+
+async fn adopt(shard: Rc<Shard>, stream: TcpStream, peer: SocketAddr, advertised: Address) {
+    if let Ok(socket) = runtime::Socket::new(stream) {
+        connection::serve(socket, Context::new(shard.clone(), peer, advertised)).await;
+    }
+    shard.commons.connections[shard.index].fetch_sub(1, Ordering::Relaxed);
+}

@@ -1,0 +1,142 @@
+//! One core's share of the node: its partitions, its view of the metadata and its memory.
+//!
+//! Shards share no mutable state. Work for a partition travels to the shard that owns it, through `routing`.
+
+mod appending;
+mod maintenance;
+mod routing;
+mod view;
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use foldhash::HashMap;
+use futures_util::future::join3;
+use futures_util::lock::Mutex;
+pub use routing::Job;
+use tokio::sync::watch;
+pub use view::View;
+
+use crate::config::Settings;
+use crate::metadata::Image;
+use crate::partition::Partition;
+use crate::quorum::QuorumHandle;
+use crate::runtime::{Budget, Condition, Mailbox};
+use crate::storage::{HostDisk, Store};
+use crate::types::{PartitionId, ProducerId, Refusal};
+use crate::wire::Scratch;
+
+/// How many messages one shard may have outstanding with another.
+const MESSAGES_PER_PEER: usize = 4096;
+
+/// How many partitions the fetch sessions of one shard may hold.
+const SESSION_PARTITIONS: usize = 500_000;
+
+/// What all shards of a node have in common.
+pub struct Commons {
+    pub settings_at_start: Settings,
+    pub quorum: QuorumHandle,
+    pub data_dir: PathBuf,
+    pub disk: HostDisk,
+    pub mailboxes: Vec<Mailbox<Job>>,
+    /// How many connections each shard has.
+    pub connections: Vec<AtomicUsize>,
+}
+
+/// The bytes that one shard may spend on connections.
+#[derive(Clone, Copy)]
+pub struct Memory {
+    pub requests: usize,
+    pub replies: usize,
+}
+
+pub struct Budgets {
+    pub requests: Rc<Budget>,
+    /// Lets one request at a time go past `requests`, so that one of any legal size gets in.
+    pub overdraft: Rc<Budget>,
+    pub replies: Rc<Budget>,
+    /// Work that may decompress a huge batch, one piece at a time.
+    pub heavy_work: Rc<Budget>,
+    pub sessions: Rc<Budget>,
+    pub session_partitions: Rc<Budget>,
+    messages: Vec<Rc<Budget>>,
+}
+
+pub struct Shard {
+    pub index: usize,
+    pub commons: Arc<Commons>,
+    pub store: Rc<Store<HostDisk>>,
+    pub budgets: Budgets,
+    pub scratch: RefCell<Scratch>,
+    images: RefCell<watch::Receiver<Arc<Image>>>,
+    view: RefCell<Rc<View>>,
+    view_changed: Condition,
+    /// Those that have been used or hold data. The others cost nothing.
+    partitions: RefCell<HashMap<PartitionId, Rc<Partition>>>,
+    producer_ids: Mutex<Range<i64>>,
+    stopping: Cell<bool>,
+    stop: Condition,
+}
+
+impl Shard {
+    /// The quorum must have applied this start's registration, since logs that its image lacks are deleted.
+    pub fn new(index: usize, commons: Arc<Commons>, store: Rc<Store<HostDisk>>, memory: Memory) -> Rc<Self> {
+        let mut images = commons.quorum.images();
+        let view = View::new(images.borrow_and_update().clone(), &commons.settings_at_start);
+        let shards = commons.mailboxes.len();
+        let budgets = Budgets {
+            requests: Budget::new(memory.requests),
+            overdraft: Budget::new(1),
+            replies: Budget::new(memory.replies),
+            heavy_work: Budget::new(1),
+            sessions: Budget::new(view.settings.broker().fetch_session_slots.div_ceil(shards)),
+            session_partitions: Budget::new(SESSION_PARTITIONS),
+            messages: (0..shards).map(|_| Budget::new(MESSAGES_PER_PEER)).collect(),
+        };
+        let shard = Rc::new(Self {
+            index,
+            commons,
+            store,
+            budgets,
+            scratch: RefCell::default(),
+            images: images.into(),
+            view: Rc::new(view).into(),
+            view_changed: Condition::default(),
+            partitions: RefCell::default(),
+            producer_ids: Mutex::new(0..0),
+            stopping: Cell::new(false),
+            stop: Condition::default(),
+        });
+        shard.adopt_logs();
+        shard
+    }
+
+    /// Does the shard's own work, for ever.
+    pub async fn run(self: Rc<Self>) {
+        join3(self.receive_jobs(), self.follow_metadata(), self.maintain()).await;
+    }
+
+    pub async fn new_producer_id(&self) -> Result<ProducerId, Refusal> {
+        let mut ids = self.producer_ids.lock().await;
+        loop {
+            match ids.next() {
+                Some(id) => return Ok(ProducerId(id)),
+                None => *ids = self.commons.quorum.allocate_producer_ids().await?,
+            }
+        }
+    }
+
+    /// Has connections finish the requests that they have begun, and take no more.
+    pub fn begin_stop(&self) {
+        self.stopping.set(true);
+        self.stop.notify();
+    }
+
+    pub async fn stopping(&self) {
+        self.stop.until(|| self.stopping.get()).await;
+    }
+}
