@@ -16,6 +16,7 @@ use super::layout::{CHECKPOINTS, JOURNAL, PARTITIONS};
 use crate::runtime::{Pace, yield_now};
 
 const SECTOR: usize = 512;
+const SLOW_SYNC_ODDS: u32 = 16;
 
 #[derive(Clone, Default)]
 struct Inode {
@@ -209,7 +210,11 @@ impl SimDisk {
     /// A sync covers only what was there when it began.
     async fn syncing(&self, finish: impl FnOnce(&mut State, u64) -> io::Result<()>) -> io::Result<()> {
         let began = self.state.borrow().clock;
-        self.wait().await;
+        // Now and then so slow that a whole checkpoint overtakes it.
+        let waits = if self.state.borrow_mut().rng.u32(..SLOW_SYNC_ODDS) == 0 { 30 } else { 1 };
+        for _ in 0..waits {
+            self.wait().await;
+        }
         self.changed();
         finish(&mut self.state.borrow_mut(), began)?;
         self.changed();

@@ -1,5 +1,6 @@
 //! One story for each way in which a single node could lose what it acknowledged.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use futures_util::FutureExt;
@@ -249,6 +250,53 @@ fn replay_does_not_revive_what_retention_removed() {
     assert_eq!(node.disk.files_in(&partition_folder(log.id)), Vec::<PathBuf>::new());
     assert_survives_power_loss(&node.disk, 0, &[]);
     assert_eq!(Node::start(&node.disk.after_power_loss(1)).log(0).end(), Offset(6), "offsets never restart");
+}
+
+/// Runs `work` and kills the node as soon as the disk is as `reached` wants it. Says whether that moment came.
+fn kill_when(node: &Node, work: impl Future, reached: impl Fn() -> bool) -> bool {
+    let watch = async {
+        while !reached() {
+            yield_now().await;
+        }
+    };
+    matches!(node.run(select(pin!(work), pin!(watch))), Either::Right(_))
+}
+
+#[test]
+fn recovery_deletes_nothing_on_the_word_of_a_checkpoint_that_is_not_durable() {
+    let mut kills = 0;
+    for seed in 0..8 {
+        let node = Node::start(&SimDisk::new(seed));
+        let path = node.store.run.path();
+        let old = RefCell::new(None);
+        let work = async {
+            open_segment(&node, 0).await;
+            node.store.checkpoint().await.unwrap();
+            old.replace(Some(node.disk.content(&path)));
+            node.store.trim(&node.log(0), Offset(1));
+            node.store.checkpoint().await
+        };
+        let renamed = || old.borrow().as_ref().is_some_and(|old| *old != node.disk.content(&path));
+        kills += u32::from(kill_when(&node, work, renamed));
+        node.disk.observe(Some(Box::new(|disk| {
+            (0..8).for_each(|cut| assert_eq!(Node::start(&disk.after_power_loss(cut)).log(0).damage(), None));
+        })));
+        Node::start(&node.disk);
+    }
+    assert!(kills > 0, "no node was killed between a checkpoint's rename and its end");
+}
+
+#[test]
+fn a_journal_file_that_a_killed_node_was_making_is_durable_before_it_is_used() {
+    for seed in 0..8 {
+        fastrand::seed(seed);
+        let node = Node::start(&SimDisk::new(seed));
+        let work = node.produce(1, LARGE, false).then(|_| rest());
+        assert!(kill_when(&node, work, || node.disk.files_in(Path::new(JOURNAL)).len() == 2));
+        let node = Node::start(&node.disk);
+        let stored = node.run(node.produce(0, SMALL, true));
+        assert_survives_power_loss(&node.disk, 0, &[stored]);
+    }
 }
 
 #[test]

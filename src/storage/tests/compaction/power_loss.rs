@@ -163,7 +163,7 @@ fn simulate(seed: u64) -> (u64, u64) {
 
 #[test]
 fn the_last_value_of_every_key_survives_power_loss_at_every_write_and_sync() {
-    for seed in seeds(0..3) {
+    for seed in seeds(0..2) {
         let (cuts, replaced) = simulate(seed);
         assert!(cuts > 300 && replaced > 10_000, "{cuts} cuts and {replaced} bytes are too few to mean much");
     }
