@@ -16,6 +16,7 @@ pub mod storage;
 
 // Rules.
 pub mod controller;
+pub mod group;
 
 // Moving parts.
 pub mod client;

@@ -1,0 +1,146 @@
+//! What the driver tells the coordinator, and what the coordinator lends a group for one call.
+
+use std::collections::VecDeque;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use kafka_protocol::messages::{JoinGroupResponse, SyncGroupResponse};
+use kafka_protocol::protocol::StrBytes;
+use uuid::Uuid;
+
+use super::settings::MAX_NAME_BYTES;
+use super::{Records, Settings};
+use crate::types::{ErrorCode, Refusal, Timestamp, TopicId};
+
+/// One moment on both clocks. Sessions run on the steady one, and records carry the other.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub instant: Instant,
+    pub wall: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Topic<'a> {
+    pub id: TopicId,
+    pub name: &'a str,
+    pub partitions: i32,
+}
+
+impl Topic<'_> {
+    pub(super) fn has(&self, partition: i32) -> bool {
+        (0..self.partitions).contains(&partition)
+    }
+}
+
+/// The cluster's topics. The view must be no older than any record in the coordinator's partition, since offsets
+/// of a topic that it lacks are deleted.
+pub trait Topics {
+    fn by_name(&self, name: &str) -> Option<Topic<'_>>;
+    fn by_id(&self, id: TopicId) -> Option<Topic<'_>>;
+    fn all(&self) -> Box<dyn Iterator<Item = Topic<'_>> + '_>;
+}
+
+/// The world outside, at the time of a call.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub now: Now,
+    pub topics: &'a dyn Topics,
+}
+
+/// Who sent a request, and in which version.
+#[derive(Clone, Copy, Debug)]
+pub struct Caller<'a> {
+    pub version: i16,
+    pub client_id: &'a str,
+    pub host: IpAddr,
+}
+
+impl Caller<'_> {
+    pub(super) fn client_id(&self) -> Name {
+        own(&self.client_id[..self.client_id.floor_char_boundary(MAX_NAME_BYTES)])
+    }
+
+    /// Tools expect the slash that Java prints before an address.
+    pub(super) fn host(&self) -> Name {
+        format!("/{}", self.host).into()
+    }
+}
+
+/// The driver's name for a request that may have to wait. No two waiting requests may share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Token(pub u64);
+
+/// The answer to a request that was given a [`Token`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Join(JoinGroupResponse),
+    Sync(SyncGroupResponse),
+}
+
+pub(super) type Name = StrBytes;
+
+/// These iterate in an order that depends only on their history, so that a seed replays a simulation.
+pub(super) type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+pub(super) type Set<K> = indexmap::IndexSet<K, foldhash::fast::RandomState>;
+
+/// Copies text that is to be kept. A slice of a request would pin the request's whole buffer.
+pub(super) fn own(text: &str) -> Name {
+    if text.is_empty() { Name::new() } else { text.to_owned().into() }
+}
+
+pub(super) fn own_bytes(bytes: &[u8]) -> Bytes {
+    Bytes::copy_from_slice(bytes)
+}
+
+pub(super) fn millis(timeout_ms: i32) -> Duration {
+    Duration::from_millis(timeout_ms.try_into().unwrap_or(0))
+}
+
+pub(super) fn error_code<T>(outcome: &Result<T, ErrorCode>) -> i16 {
+    outcome.as_ref().err().map_or(0, ErrorCode::code)
+}
+
+/// One call's dealings with one group.
+pub(super) struct Turn<'a> {
+    pub now: Now,
+    pub topics: &'a dyn Topics,
+    /// Rises whenever topics change.
+    pub topics_version: u64,
+    pub settings: &'a Settings,
+    pub group_id: &'a str,
+    /// The group does not exist, and the coordinator has no room for another.
+    pub no_room: bool,
+    pub records: &'a mut Records,
+    pub replies: &'a mut VecDeque<(Token, Reply)>,
+    pub random: &'a mut fastrand::Rng,
+}
+
+impl Turn<'_> {
+    pub fn after(&self, timeout_ms: i32) -> Instant {
+        self.now.instant + millis(timeout_ms)
+    }
+
+    pub fn reply(&mut self, token: Token, reply: Reply) {
+        self.replies.push_back((token, reply));
+    }
+
+    pub fn new_member_id(&mut self, prefix: &str) -> Name {
+        let prefix = &prefix[..prefix.floor_char_boundary(MAX_NAME_BYTES / 2)];
+        format!("{prefix}-{}", Uuid::from_u128(self.random.u128(..))).into()
+    }
+
+    /// Checks that the group may be made, if it does not exist yet.
+    pub fn check_room(&self) -> Result<(), Refusal> {
+        if self.group_id.len() > MAX_NAME_BYTES {
+            let cause = format!("the group id is longer than {MAX_NAME_BYTES} bytes");
+            return Err(Refusal::new(ErrorCode::InvalidGroupId, cause));
+        }
+        if self.no_room {
+            let cause =
+                format!("the coordinator has its limit of {} groups: delete some", self.settings.max_groups);
+            return Err(Refusal::new(ErrorCode::PolicyViolation, cause));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,42 @@
+//! The group coordinator: membership under both of Kafka's group protocols, and committed offsets.
+//!
+//! A [`Coordinator`] serves one partition of `__consumer_offsets`. It has no I/O, clock or randomness of its own.
+//! Durable state changes only by applying a record, so serving, restart and failover share one path.
+//!
+//! Its driver feeds the partition's records to a [`Loader`], and then follows every call with these steps:
+//!
+//! 1. Append [`Coordinator::poll_records`] to the partition, as one batch.
+//! 2. Hold the call's result, and all of [`Coordinator::poll_reply`], until every batch so far is durable. That
+//!    goes for reads too, because the state runs ahead of the log.
+//! 3. Arrange to call [`Coordinator::handle_timeout`] at [`Coordinator::next_deadline`].
+//!
+//! If a write fails, the driver answers what it holds from [`refuse`], drops the coordinator and loads it again.
+
+mod classic;
+mod consumer;
+mod context;
+mod coordinator;
+mod describe;
+mod migration;
+mod offsets;
+mod protocols;
+mod records;
+pub mod refuse;
+mod settings;
+mod state;
+#[cfg(test)]
+mod tests;
+mod timers;
+
+pub use context::{Caller, Context, Now, Reply, Token, Topic, Topics};
+pub use coordinator::{Coordinator, Loader};
+pub use offsets::{merge_offset_fetch, split_offset_fetch};
+pub use records::{BadRecord, Records};
+pub use settings::{Assignor, MigrationPolicy, Settings};
+
+/// The partition of `__consumer_offsets` that holds a group. It follows Java's string hash, as Kafka does.
+pub fn partition_for(group_id: &str, partitions: i32) -> i32 {
+    let hash =
+        group_id.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+    hash.checked_abs().unwrap_or(0) % partitions.max(1)
+}
