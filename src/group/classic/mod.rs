@@ -195,7 +195,8 @@ impl Classic {
 
     /// The topics that a member subscribes to, sorted, if it is a consumer and they can be read.
     pub fn topics_of(&self, member: &Member) -> Option<Vec<Name>> {
-        let metadata = (self.protocol_type == CONSUMER).then(|| member.protocols.metadata(self.protocol.as_ref()))?;
+        let metadata =
+            (self.protocol_type == CONSUMER).then(|| member.protocols.metadata(self.protocol.as_ref()))?;
         let mut topics = parse_subscription(metadata)?.topics;
         topics.sort_unstable();
         Some(topics)

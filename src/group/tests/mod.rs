@@ -1,1 +1,11 @@
+//! Stories for each behaviour, and a seeded simulation of whole groups.
 
+mod classic;
+mod clients;
+mod consumer;
+mod formats;
+mod migration;
+mod offsets;
+mod requests;
+mod rig;
+mod simulation;
