@@ -129,9 +129,9 @@ fn profile(w: &mut Writer, profile: &Profile) {
     w.nullable(profile.subscription.regex.as_ref());
     w.i32(profile.rebalance_timeout_ms);
     w.nullable(profile.assignor.as_ref());
-    let Some(classic) = &profile.classic else { return w.no_tags() };
     w.tag(|w| {
-        // A structure that may be null opens with a mark that it is there.
+        // Null is written out, because Kafka takes a missing tag for a classic member without protocols.
+        let Some(classic) = &profile.classic else { return w.varint(0) };
         w.varint(1);
         w.i32(classic.session_timeout_ms);
         w.array(classic.protocols.0.iter(), |w, (name, metadata)| {
