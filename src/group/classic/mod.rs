@@ -164,18 +164,14 @@ impl Classic {
         if self.is_joining() { Err(ErrorCode::RebalanceInProgress) } else { Ok(()) }
     }
 
-    /// An operator removes a static member by its instance id alone.
     pub fn leave(
         &mut self,
         turn: &mut Turn,
         member_id: &Name,
         instance: Option<&Name>,
     ) -> Result<(), ErrorCode> {
-        let id = match instance.and_then(|instance| self.instances.get(instance)) {
-            Some(id) if member_id.is_empty() => id.clone(),
-            _ if self.pending.contains(member_id) => member_id.clone(),
-            _ => self.identify(member_id, instance)?,
-        };
+        let id = leaver(&self.instances, member_id, instance);
+        let id = if self.pending.contains(id) { id.clone() } else { self.identify(id, instance)? };
         self.evict(turn, &id);
         Ok(())
     }
@@ -263,6 +259,18 @@ impl Classic {
         self.support.remove(&member.protocols);
         self.metadata_bytes -= member.protocols.size();
     }
+}
+
+/// The member that a LeaveGroup means. An operator names a static one by its instance id alone.
+pub fn leaver<'a>(
+    instances: &'a HashMap<Name, Name>,
+    member_id: &'a Name,
+    instance: Option<&Name>,
+) -> &'a Name {
+    instance
+        .filter(|_| member_id.is_empty())
+        .and_then(|instance| instances.get(instance))
+        .unwrap_or(member_id)
 }
 
 /// Checks that an instance id, if there is one, belongs to this member and not to its successor.

@@ -98,17 +98,14 @@ impl Consumer {
         if must_join { Err(self.call_back(turn, id)) } else { Ok(()) }
     }
 
-    /// LeaveGroup. Operators remove members of either protocol with it, static ones by their instance id alone.
+    /// LeaveGroup. Operators remove members of either protocol with it.
     pub fn classic_leave(
         &mut self,
         turn: &mut Turn,
         member_id: &Name,
         instance: Option<&Name>,
     ) -> Result<(), ErrorCode> {
-        let id = match instance.and_then(|instance| self.instances.get(instance)) {
-            Some(id) if member_id.is_empty() => id.clone(),
-            _ => self.identify(member_id, instance)?,
-        };
+        let id = self.identify(classic::leaver(&self.instances, member_id, instance), instance)?;
         self.evict(turn, &id);
         Ok(())
     }
