@@ -1,6 +1,7 @@
 //! How requests name the things that have settings.
 
-use crate::controller::ConfigResource;
+use super::Call;
+use crate::controller::{Alteration, ConfigResource, Outcomes};
 use crate::types::{ErrorCode, NodeId, Refusal};
 
 pub const TOPIC: i8 = 2;
@@ -17,4 +18,15 @@ pub fn parse(kind: i8, name: &str) -> Result<ConfigResource, Refusal> {
             .map_err(|_| invalid("a broker is named by its id")),
         _ => Err(invalid("only topics and brokers have settings")),
     }
+}
+
+/// Applies the alterations that could be read, and gives an outcome for each of them all.
+pub async fn alter(
+    call: &Call,
+    asked: Vec<Result<Alteration, Refusal>>,
+    validate_only: bool,
+) -> Outcomes<()> {
+    let valid = asked.iter().flatten().cloned().collect();
+    let mut outcomes = call.quorum().alter_configs(valid, validate_only).await.into_iter();
+    asked.into_iter().map(|each| each.and_then(|_| outcomes.next().expect("each has an outcome"))).collect()
 }

@@ -41,6 +41,13 @@ impl Context {
         self.ending.get()
     }
 
+    pub(super) async fn ended(&self) {
+        while !self.is_ending() {
+            self.signal.raised().await;
+            self.signal.lower();
+        }
+    }
+
     pub(super) fn quorum(&self) -> &QuorumHandle {
         &self.shard.commons.quorum
     }

@@ -15,6 +15,7 @@ use crate::wire::{Parts, Payload, WireError, encode_response};
 /// these are all that apply to the resource.
 pub const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+pub const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 
 pub enum Reply {
     /// The request has none.

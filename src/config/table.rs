@@ -190,8 +190,8 @@ table! {
         CLEANER_BACKOFF = broker("log.cleaner.backoff.ms", long(0)).default("15000").dynamic();
     }
     "Groups" {
-        /// The most groups that the node coordinates.
-        MAX_GROUPS = broker("max.groups", int(1)).default("100000");
+        /// The most groups in one partition of `__consumer_offsets`.
+        MAX_GROUPS = broker("max.groups", int(1)).default("10000");
         /// The group protocols that clients may use. `share` and `streams` are accepted but not served.
         GROUP_PROTOCOLS = broker("group.coordinator.rebalance.protocols",
             ListOf(&["classic", "consumer", "share", "streams"])).default("classic,consumer");

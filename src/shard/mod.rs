@@ -3,6 +3,7 @@
 //! Shards share no mutable state. Work for a partition travels to the shard that owns it, through `routing`.
 
 mod appending;
+mod groups;
 mod maintenance;
 mod routing;
 mod view;
@@ -17,6 +18,8 @@ use std::sync::atomic::AtomicUsize;
 use foldhash::HashMap;
 use futures_util::future::join3;
 use futures_util::lock::Mutex;
+use groups::Groups;
+pub use groups::Home;
 pub use routing::Job;
 use tokio::sync::watch;
 pub use view::View;
@@ -77,6 +80,7 @@ pub struct Shard {
     view_changed: Condition,
     /// Those that have been used or hold data. The others cost nothing.
     partitions: RefCell<HashMap<PartitionId, Rc<Partition>>>,
+    groups: Groups,
     producer_ids: Mutex<Range<i64>>,
     stopping: Cell<bool>,
     stop: Condition,
@@ -107,11 +111,13 @@ impl Shard {
             view: Rc::new(view).into(),
             view_changed: Condition::default(),
             partitions: RefCell::default(),
+            groups: Groups::default(),
             producer_ids: Mutex::new(0..0),
             stopping: Cell::new(false),
             stop: Condition::default(),
         });
         shard.adopt_logs();
+        shard.load_coordinators();
         shard
     }
 

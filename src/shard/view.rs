@@ -87,7 +87,9 @@ impl Shard {
             }
         });
         self.view.replace(new.clone());
+        let (mut any_changed, mut any_deleted) = (settings_differ, false);
         for change in new.image.topic_changes(&old.image) {
+            any_changed = true;
             match change {
                 TopicChange::Added(_) => {}
                 TopicChange::Changed { new: topic, .. } => {
@@ -95,6 +97,7 @@ impl Shard {
                     self.update_partitions(&new, topic);
                 }
                 TopicChange::Removed(topic) => {
+                    any_deleted = true;
                     new.topic_configs.borrow_mut().remove(&topic.id);
                     for (id, _) in topic.partitions_by_id() {
                         self.partitions.borrow_mut().remove(&id);
@@ -105,6 +108,9 @@ impl Shard {
         }
         if settings_differ {
             new.image.topics().for_each(|topic| self.update_partitions(&new, topic));
+        }
+        if any_changed {
+            self.update_coordinators(any_deleted, settings_differ);
         }
         self.view_changed.notify();
     }
@@ -118,10 +124,15 @@ impl Shard {
         }
     }
 
+    /// A partition of this shard that has been used or holds data.
+    pub fn partition_in_use(&self, id: PartitionId) -> Option<Rc<Partition>> {
+        self.partitions.borrow().get(&id).cloned()
+    }
+
     /// A partition of this shard. Call `view` first, unless the work came through `routing`.
     pub fn partition(&self, id: PartitionId) -> Result<Rc<Partition>, ErrorCode> {
-        if let Some(partition) = self.partitions.borrow().get(&id) {
-            return Ok(partition.clone());
+        if let Some(partition) = self.partition_in_use(id) {
+            return Ok(partition);
         }
         let view = self.view.borrow();
         let topic = view.image.topic(id.topic).ok_or(ErrorCode::UnknownTopicOrPartition)?;

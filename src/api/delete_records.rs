@@ -1,0 +1,47 @@
+use std::rc::Rc;
+
+use kafka_protocol::messages::delete_records_response::{
+    DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
+};
+use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
+
+use super::Call;
+use super::reply::code_of;
+use crate::shard::{Shard, View};
+use crate::types::{ErrorCode, Offset, PartitionId};
+
+pub async fn handle(call: &Call, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
+    let view = call.shard.view();
+    let targets = request.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|asked| match view.topic_named(&topic.name)? {
+            topic if topic.internal => Err(ErrorCode::InvalidTopicException),
+            topic => Ok((View::partition_of(topic, asked.partition_index)?, Offset(asked.offset))),
+        })
+    });
+    let mut outcomes = call.shard.scatter(targets.collect(), delete_before).await.await.into_iter();
+
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
+            DeleteRecordsPartitionResult::default()
+                .with_partition_index(asked.partition_index)
+                .with_error_code(code_of(&outcome))
+                .with_low_watermark(outcome.unwrap_or(Offset::NONE).0)
+        });
+        DeleteRecordsTopicResult::default().with_partitions(partitions.collect()).with_name(topic.name)
+    });
+    DeleteRecordsResponse::default().with_topics(topics.collect())
+}
+
+/// One checkpoint makes the new starts of all an owner's partitions durable.
+async fn delete_before(
+    owner: Rc<Shard>,
+    share: Vec<(PartitionId, Offset)>,
+) -> Vec<Result<Offset, ErrorCode>> {
+    let starts: Vec<_> =
+        share.into_iter().map(|(id, offset)| owner.partition(id)?.delete_before(offset)).collect();
+    if starts.iter().any(Result::is_ok) && owner.store.checkpoint().await.is_err() {
+        // The store goes on trying, so the records may yet be deleted.
+        return starts.into_iter().map(|start| start.and(Err(ErrorCode::RequestTimedOut))).collect();
+    }
+    starts
+}

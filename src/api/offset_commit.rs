@@ -1,0 +1,23 @@
+use bytes::BytesMut;
+use kafka_protocol::messages::OffsetCommitRequest;
+
+use super::{Answer, Call, Hangup};
+use crate::group::refuse;
+use crate::wire;
+
+/// Ends when the commit has its place in its coordinator's order.
+pub async fn start(call: Call, body: BytesMut) -> Result<Answer, Hangup> {
+    let version = call.version();
+    let request: OffsetCommitRequest = wire::decode(body.freeze(), version)?;
+    let home = call.shard.home_of(&request.group_id).await;
+    let response = call
+        .shard
+        .ask_coordinator(
+            home,
+            request,
+            move |coordinator, cx, request| coordinator.offset_commit(cx, version, request),
+            refuse::offset_commit,
+        )
+        .await;
+    Ok(Box::pin(async move { call.reply(&response.await) }))
+}

@@ -1,0 +1,53 @@
+//! The node's metadata and settings, in a coordinator's terms.
+
+use std::sync::Arc;
+
+use crate::config::BrokerConfig;
+use crate::group::{Assignor, MigrationPolicy, Settings, Topic, Topics};
+use crate::metadata;
+use crate::shard::View;
+use crate::types::TopicId;
+
+fn topic(topic: &Arc<metadata::Topic>) -> Topic<'_> {
+    Topic { id: topic.id, name: &topic.name, partitions: topic.partitions.len() as i32 }
+}
+
+impl Topics for View {
+    fn by_name(&self, name: &str) -> Option<Topic<'_>> {
+        self.image.topic_named(name).map(topic)
+    }
+
+    fn by_id(&self, id: TopicId) -> Option<Topic<'_>> {
+        self.image.topic(id).map(topic)
+    }
+
+    fn all(&self) -> Box<dyn Iterator<Item = Topic<'_>> + '_> {
+        Box::new(self.image.topics().map(topic))
+    }
+}
+
+pub fn settings(BrokerConfig { groups, offsets, .. }: &BrokerConfig) -> Settings {
+    let assignor =
+        |name: &String| [Assignor::Uniform, Assignor::Range].into_iter().find(|it| it.name() == name);
+    Settings {
+        initial_rebalance_delay: groups.initial_rebalance_delay,
+        min_session_timeout: groups.min_session_timeout,
+        max_session_timeout: groups.max_session_timeout,
+        classic_max_size: groups.max_size,
+        consumer_max_size: groups.consumer_max_size,
+        consumer_session_timeout: groups.consumer_session_timeout,
+        consumer_heartbeat_interval: groups.consumer_heartbeat_interval,
+        consumer_assignors: groups.consumer_assignors.iter().filter_map(assignor).collect(),
+        migration_policy: match (groups.migration_policy.upgrade, groups.migration_policy.downgrade) {
+            (true, true) => MigrationPolicy::Bidirectional,
+            (true, false) => MigrationPolicy::Upgrade,
+            (false, true) => MigrationPolicy::Downgrade,
+            (false, false) => MigrationPolicy::Disabled,
+        },
+        offsets_retention: offsets.retention,
+        offsets_retention_check_interval: offsets.retention_check_interval,
+        offset_metadata_max_size: offsets.metadata_max_bytes,
+        max_groups: groups.max_groups,
+        ..Settings::default()
+    }
+}
