@@ -16,7 +16,7 @@ pub use fetch::{Fetched, Wanted};
 pub use offsets::{Listed, OffsetQuery};
 
 use crate::config::TopicConfig;
-use crate::storage::{Disk, HostDisk, Log, Retention, Rolling, Store};
+use crate::storage::{Compaction, Disk, HostDisk, Log, Retention, Rolling, Store};
 use crate::types::{ErrorCode, LeaderEpoch, Offset, Timestamp};
 
 pub struct Partition<D: Disk = HostDisk> {
@@ -39,10 +39,6 @@ impl<D: Disk> Partition<D> {
         self.rolling.set(rolling(&config));
         self.config.replace(config);
         self.epoch.set(epoch);
-    }
-
-    pub fn config(&self) -> Arc<TopicConfig> {
-        self.config.borrow().clone()
     }
 
     /// The end of what consumers may read.
@@ -73,6 +69,19 @@ impl<D: Disk> Partition<D> {
         let config = self.config.borrow();
         let retention = Retention { age: config.retention, bytes: config.retention_bytes };
         config.delete && self.store.expire(&self.log, retention, now)
+    }
+
+    /// How the log is to be compacted, if it is.
+    pub fn compaction(&self) -> Option<Compaction> {
+        let config = self.config.borrow();
+        config.compact.then(|| Compaction {
+            rolling: self.rolling.get(),
+            also_deletes: config.delete,
+            delete_retention: config.delete_retention,
+            min_lag: config.min_compaction_lag,
+            max_lag: config.max_compaction_lag,
+            min_dirty_ratio: config.min_cleanable_dirty_ratio,
+        })
     }
 
     /// Deletes the records below `offset`, or all with `NONE`, and returns the new start. A checkpoint must follow.

@@ -3,23 +3,38 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join;
+
 use super::Shard;
 use crate::config::BrokerConfig;
 use crate::partition::Partition;
 use crate::runtime::{Pace, timeout};
 use crate::types::Timestamp;
 
+/// However low a setting is, a shard does not spin.
+const MIN_INTERVAL: Duration = Duration::from_millis(10);
+
 impl Shard {
     pub(super) async fn maintain(&self) {
-        loop {
-            self.wait(|config| config.retention_check_interval.min(config.producer_id_expiration)).await;
-            self.expire().await;
-        }
+        let expiring = async {
+            loop {
+                self.wait(|config| config.retention_check_interval.min(config.producer_id_expiration)).await;
+                self.expire().await;
+            }
+        };
+        let compacting = async {
+            loop {
+                self.wait(|config| config.cleaner.backoff).await;
+                while self.compact().await {}
+            }
+        };
+        join(expiring, compacting).await;
     }
 
     /// Sleeps for as long as a setting says, which may change meanwhile.
     async fn wait(&self, interval: impl Fn(&BrokerConfig) -> Duration) {
-        let (start, interval) = (Instant::now(), || interval(self.view.borrow().settings.broker()));
+        let (start, interval) =
+            (Instant::now(), || interval(self.view.borrow().settings.broker()).max(MIN_INTERVAL));
         loop {
             let planned = interval();
             let changed = self.view_changed.until(|| interval() != planned);
@@ -31,6 +46,32 @@ impl Shard {
 
     fn all_partitions(&self) -> Vec<Rc<Partition>> {
         self.partitions.borrow().values().cloned().collect()
+    }
+
+    /// Gives each log that needs it one pass, the dirtiest first. Says whether any has more to clean.
+    async fn compact(&self) -> bool {
+        let (cleaner, mut pace) = (self.view().settings.broker().cleaner.clone(), Pace::default());
+        let due = |partition: &Partition| {
+            let policy = partition.compaction().filter(|_| cleaner.enabled)?;
+            Some((self.store.compaction_urgency(&partition.log, &policy, Timestamp::now())?, policy))
+        };
+        let mut dirty = Vec::new();
+        for partition in self.all_partitions() {
+            dirty.extend(due(&partition).map(|(urgency, _)| (urgency, partition)));
+            pace.step().await;
+        }
+        dirty.sort_by(|one, other| other.0.total_cmp(&one.0));
+
+        let (memory, mut more) = (cleaner.dedupe_buffer_bytes as usize / self.shards(), false);
+        for (_, partition) in dirty {
+            // Its settings may have changed during the earlier passes.
+            let Some((_, policy)) = due(&partition) else { continue };
+            match self.store.compact(&partition.log, &policy, memory, Timestamp::now()).await {
+                Ok(pass) => more |= pass.partial && pass.records > 0,
+                Err(error) => tracing::error!("cannot compact partition {}: {error}", partition.log.id),
+            }
+        }
+        more
     }
 
     async fn expire(&self) {

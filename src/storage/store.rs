@@ -117,13 +117,19 @@ impl<D: Disk> Store<D> {
     /// Appends themselves never wait, so they cannot overtake each other. Holding back their replies is what
     /// pauses producers.
     pub async fn room(&self) {
+        self.rounds.advanced.until(|| self.has_room() || self.full.get()).await;
+    }
+
+    fn has_room(&self) -> bool {
         let Files { limits, tail_memory, unsynced_bytes, .. } = &self.files;
-        let has_room = || {
-            tail_memory.get() <= limits.tails
-                && unsynced_bytes.get() <= limits.unsynced
-                && self.journal.borrow().live_bytes <= limits.journal
-        };
-        self.rounds.advanced.until(|| has_room() || self.full.get()).await;
+        tail_memory.get() <= limits.tails
+            && unsynced_bytes.get() <= limits.unsynced
+            && self.journal.borrow().live_bytes <= limits.journal
+    }
+
+    /// Whether even the appends that may use the reserve must be refused, because nothing can be drained.
+    pub fn is_stuck(&self) -> bool {
+        self.full.get() && !self.has_room()
     }
 
     /// Logs why background work must wait, and waits.

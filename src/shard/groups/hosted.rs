@@ -35,6 +35,13 @@ pub struct Hosted {
     changed: Condition,
 }
 
+pub struct Called<T> {
+    pub outcome: T,
+    /// The outcome may leave the shard once this is redeemed.
+    pub ticket: Ticket,
+    pub wrote: bool,
+}
+
 fn context(view: &View) -> Context<'_> {
     Context { now: Now { instant: Instant::now(), wall: Timestamp::now() }, topics: view }
 }
@@ -57,15 +64,14 @@ impl Hosted {
         hosted
     }
 
-    /// Calls the coordinator. The outcome may leave the shard once the ticket is redeemed.
     pub fn call<T>(
         &self,
         shard: &Shard,
         work: impl FnOnce(&mut Coordinator, Context) -> T,
-    ) -> Result<(T, Ticket), ErrorCode> {
+    ) -> Result<Called<T>, ErrorCode> {
         let (view, mut state) = (shard.view.borrow().clone(), self.coordinator.borrow_mut());
         let (coordinator, cx) = (state.as_mut().map_err(|code| *code)?, context(&view));
-        let outcome = work(coordinator, cx);
+        let (end, outcome) = (self.partition.log.end(), work(coordinator, cx));
         if let Some(Err(error)) =
             coordinator.poll_records().map(|records| self.write(shard, records, cx.now.wall))
         {
@@ -82,7 +88,7 @@ impl Hosted {
         if self.is_earlier_than_alarm(coordinator) {
             self.changed.notify();
         }
-        Ok((outcome, self.last_write.get()))
+        Ok(Called { outcome, ticket: self.last_write.get(), wrote: self.partition.log.end() > end })
     }
 
     /// Passes on an event. A coordinator that is loading needs none, since it starts from the newest state.

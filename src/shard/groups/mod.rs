@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use futures_util::future::{Either, ready, select};
-use hosted::Hosted;
+use hosted::{Called, Hosted};
 use kafka_protocol::protocol::StrBytes;
 use tokio::sync::oneshot;
 
@@ -74,11 +74,19 @@ impl Shard {
         let on_owner = move |owner: Rc<Shard>| {
             let call =
                 |hosted: Rc<Hosted>| hosted.call(&owner, |coordinator, cx| answer(coordinator, cx, &request));
-            let outcome = owner.hosted(home).and_then(call).map_err(|code| refuse(&request, code));
+            let hosted = if owner.store.is_stuck() {
+                Err(ErrorCode::CoordinatorNotAvailable)
+            } else {
+                owner.hosted(home)
+            };
+            let outcome = hosted.and_then(call).map_err(|code| refuse(&request, code));
             async move {
                 match outcome {
-                    Ok((answer, ticket)) => {
+                    Ok(Called { outcome: answer, ticket, wrote }) => {
                         owner.store.redeem(ticket).await;
+                        if wrote {
+                            owner.store.room().await;
+                        }
                         answer
                     }
                     Err(refusal) => refusal,
