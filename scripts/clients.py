@@ -1,0 +1,63 @@
+#!/usr/bin/env python3
+"""Installs real Kafka clients, and has each produce, consume in a group, rebalance, commit and administer."""
+
+import argparse
+
+from harness import Kafka, Penstock, penstock_binary, run_script
+from interop.catalog import CLIENTS
+from interop.checks import CHECKS
+from interop.etl import etl_binary, run_etl
+from interop.lint import run_linters
+from interop.matrix import FAIL, PASS, run_matrix
+
+NAMES = [client.name for client in CLIENTS]
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument(
+        "names",
+        nargs="*",
+        default=[],
+        metavar="NAME",
+        help=f"any of {', '.join(NAMES)} (by default all), or etl for franz-go's TestGroupETL",
+    )
+    what.add_argument("--quick", action="store_true", help="only the clients that install and run quickly")
+    what.add_argument("--lint", action="store_true", help="lint the Go, JavaScript and Java drivers instead")
+    parser.add_argument("--broker", choices=["penstock", "kafka"], default="penstock")
+    parser.add_argument("--check", action="append", choices=CHECKS, metavar="ROW", help="only this row")
+    options = parser.parse_args()
+    if unknown := set(options.names) - {*NAMES, "etl"}:
+        parser.error(f"no client is called {min(unknown)!r}: choose from {', '.join(NAMES)}, etl")
+    return options
+
+
+def run_clients(options: argparse.Namespace) -> list[str]:
+    names = options.names or [client.name for client in CLIENTS if client.quick or not options.quick]
+    clients = [client for client in CLIENTS if client.name in names]
+    # All is installed first, so that no compiler competes with a check.
+    penstock_binary()
+    for client in clients:
+        client.version()
+        client.program()
+    if "etl" in names:
+        etl_binary()
+    with Kafka() if options.broker == "kafka" else Penstock() as broker:
+        checks = [check for check in CHECKS if check in (options.check or CHECKS)]
+        results = run_matrix(broker, clients, checks) if clients else []
+        results += run_etl(broker) if "etl" in names else []
+        if FAIL in results:
+            print(f"The end of the broker's output:\n{broker.output()[-2000:]}")
+    return results
+
+
+def main() -> int:
+    options = parse()
+    results = run_linters() if options.lint else run_clients(options)
+    print(f"{results.count(PASS)} passed, {results.count(FAIL)} failed")
+    return int(FAIL in results)
+
+
+if __name__ == "__main__":
+    run_script(main)
