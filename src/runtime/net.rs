@@ -5,12 +5,14 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes, BytesMut};
 use io_uring::types::Fd;
 use io_uring::{opcode, squeue};
+use rustix::event::epoll;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 
@@ -24,24 +26,33 @@ const POLL_FIRST: u16 = 1;
 /// How much of a file goes out between two turns of the shard's loop.
 const SENDFILE_STEP: u64 = 1 << 20;
 
-async fn ready(socket: &Rc<impl AsRawFd + 'static>, events: libc::c_short) -> io::Result<()> {
+async fn ready(socket: &(impl AsRawFd + Clone + Unpin + 'static), events: libc::c_short) -> io::Result<()> {
     let poll = opcode::PollAdd::new(Fd(socket.as_raw_fd()), events as u32).build();
     // SAFETY: the entry names only the descriptor, which the operation owns.
     unsafe { Op::submit(poll, socket.clone()) }.await.0.result().map(drop)
 }
 
-pub struct Listener(Rc<TcpListener>);
+/// The kernel takes a dead process's ring apart at leisure, and keeps open what the ring refers to. So the ring waits on
+/// an epoll descriptor, which does not keep the socket open, and the port is free as soon as the process has ended.
+pub struct Listener {
+    socket: TcpListener,
+    arrivals: Arc<OwnedFd>,
+}
 
 impl Listener {
-    pub fn new(non_blocking: TcpListener) -> Self {
-        Self(Rc::new(non_blocking))
+    pub fn new(non_blocking: TcpListener) -> io::Result<Self> {
+        let arrivals = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        epoll::add(&arrivals, &non_blocking, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
+        Ok(Self { socket: non_blocking, arrivals: arrivals.into() })
     }
 
     /// The next connection, not yet tied to a shard.
     pub async fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
         loop {
-            match self.0.accept() {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => ready(&self.0, libc::POLLIN).await?,
+            match self.socket.accept() {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    ready(&self.arrivals, libc::POLLIN).await?
+                }
                 accepted => return accepted,
             }
         }

@@ -23,12 +23,13 @@ const KEEPALIVE_AFTER: Duration = Duration::from_secs(120);
 pub struct Bound {
     pub listener: Listener,
     pub local: SocketAddr,
-    socket: TcpListener,
+    socket: runtime::Listener,
 }
 
 impl Bound {
     pub fn new(listener: &Listener, config: &BrokerConfig) -> Result<Self, Failure> {
-        let bound = bind(&listener.bind, config).and_then(|socket| Ok((socket.local_addr()?, socket)));
+        let bound = bind(&listener.bind, config)
+            .and_then(|socket| Ok((socket.local_addr()?, runtime::Listener::new(socket)?)));
         let (local, socket) = bound.map_err(|error| explain(&listener.bind, &error))?;
         Ok(Self { listener: listener.clone(), local, socket })
     }
@@ -69,7 +70,6 @@ fn explain(address: &Address, error: &io::Error) -> Failure {
 
 /// Gives each connection to the shard that has the fewest. Past the limit, connections are closed at once.
 pub async fn accept_connections(shard: Rc<Shard>, bound: Bound, descriptors: usize) {
-    let socket = runtime::Listener::new(bound.socket);
     let mut warned: Option<Instant> = None;
     let mut warn = |message: String| {
         if warned.is_none_or(|time| time.elapsed() > WARNING_INTERVAL) {
@@ -78,7 +78,7 @@ pub async fn accept_connections(shard: Rc<Shard>, bound: Bound, descriptors: usi
         }
     };
     loop {
-        let (stream, peer) = match socket.accept().await {
+        let (stream, peer) = match bound.socket.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
                 warn(format!("cannot accept a connection: {error}"));
