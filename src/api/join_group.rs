@@ -1,11 +1,13 @@
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 
 use super::Call;
+use super::reply::text;
 use crate::group::{Context, Coordinator, Reply, refuse};
 use crate::types::ErrorCode;
 
 pub async fn handle(call: &Call, request: JoinGroupRequest) -> JoinGroupResponse {
-    let (group, member, origin) = (request.group_id.0.clone(), request.member_id.clone(), call.origin());
+    // Copies, since a slice would pin the whole request while it waits.
+    let (group, member, origin) = (text(&request.group_id), text(&request.member_id), call.origin());
     let join = move |coordinator: &mut Coordinator, cx: Context, token| {
         coordinator.join_group(cx, origin.caller(), token, &request)
     };

@@ -1,11 +1,13 @@
 use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 
 use super::Call;
+use super::reply::text;
 use crate::group::{Context, Coordinator, Reply, refuse};
 use crate::types::ErrorCode;
 
 pub async fn handle(call: &Call, request: SyncGroupRequest) -> SyncGroupResponse {
-    let (group, version) = (request.group_id.0.clone(), call.version());
+    // A copy, since a slice would pin the whole request while it waits.
+    let (group, version) = (text(&request.group_id), call.version());
     let sync = move |coordinator: &mut Coordinator, cx: Context, token| {
         coordinator.sync_group(cx, version, token, &request)
     };

@@ -130,6 +130,11 @@ impl Connection {
         let budgets = &shard.budgets;
         let mut frames = Frames::new(&self.socket, budgets, shard.view().settings.broker().request_max_bytes);
         loop {
+            // A lone request may wait for as long as its client likes, so a large one behind it stays in the socket.
+            let large = frames.next_is_large().await?;
+            if large && after_lone_request {
+                self.earlier_requests().await;
+            }
             let Frame { mut bytes, memory } = frames.next().await?;
             self.last_active.set(Instant::now());
             let header = RequestHeader::take(&mut bytes).map_err(Hangup::from)?;
@@ -144,7 +149,8 @@ impl Connection {
                 }
                 Handler::Alone(answer) => {
                     let body = Bytes::copy_from_slice(&bytes);
-                    drop((bytes, memory));
+                    drop(bytes);
+                    let _until_it_starts = Some(memory).filter(|_| large);
                     self.earlier_requests().await;
                     budgets.replies.room().await;
                     after_lone_request = true;

@@ -68,14 +68,28 @@ impl<'a> Frames<'a> {
             if self.buffer.len() >= size {
                 return Ok(self.take(size));
             }
-            if self.buffer.is_empty() {
-                let received = Some(self.socket.receive().await?).filter(|bytes| !bytes.is_empty());
-                self.use_buffer(received.ok_or(Closed::ByPeer)?);
-                self.unyielded = 0;
-            } else {
-                self.read_more(size, began.get_or_insert_with(Instant::now)).await?;
-            }
+            self.receive(size, &mut began).await?;
         }
+    }
+
+    /// Waits for the next frame to begin, and says whether it is one that may have to wait for memory.
+    pub async fn next_is_large(&mut self) -> Result<bool, Closed> {
+        let mut began = None;
+        while self.buffer.len() < LENGTH_PREFIX {
+            self.receive(LENGTH_PREFIX, &mut began).await?;
+        }
+        Ok(self.next_size()? > SMALL_FRAME)
+    }
+
+    /// Gets closer to having `size` bytes.
+    async fn receive(&mut self, size: usize, began: &mut Option<Instant>) -> Result<(), Closed> {
+        if !self.buffer.is_empty() {
+            return self.read_more(size, began.get_or_insert_with(Instant::now)).await;
+        }
+        let received = Some(self.socket.receive().await?).filter(|bytes| !bytes.is_empty());
+        self.use_buffer(received.ok_or(Closed::ByPeer)?);
+        self.unyielded = 0;
+        Ok(())
     }
 
     /// The size of the next frame with its prefix, or that of the prefix while it is incomplete.
