@@ -11,7 +11,8 @@ use crate::config::{Loaded, Settings};
 use crate::node::Node;
 use crate::types::Failure;
 
-const DEFAULT_LOG_FILTER: &str = "info,openraft=off";
+/// glommio warns when it may not lock buffers, which Penstock never uses.
+const DEFAULT_LOG_FILTER: &str = "info,openraft=off,glommio=error";
 const DEFAULT_BROKERS: &str = "127.0.0.1:9092";
 
 #[derive(clap::Args)]

@@ -24,7 +24,11 @@ use crate::types::{Failure, Timestamp};
 const SHARD_MEMORY: u64 = 160 << 20;
 
 /// Descriptors for all but segments and connections: so many for the node, and so many for each shard.
+/// Of the rest, connections get two thirds, the stores a quarter, and the files that replies hold what is left.
 const OTHER_DESCRIPTORS: (u64, u64) = (32, 48);
+
+/// About how many of a shard's other descriptors are journal files.
+const JOURNAL_FILES: u64 = 20;
 
 pub struct Node {
     /// Where each listener is bound, and what clients are told to dial.
@@ -58,7 +62,7 @@ impl Node {
         let unopenable = |error| cannot_open(&directory, error);
         let disk = HostDisk::new(&directory.path).map_err(unopenable)?;
         let disk_bytes = disk.total_bytes().map_err(unopenable)?;
-        let limits = Limits::new(shards, memory * 6 / 10, disk_bytes, allowance.dirty_bytes, descriptors / 3);
+        let limits = Limits::new(shards, memory * 6 / 10, disk_bytes, allowance.dirty_bytes, descriptors / 4);
         let shares = recover(disk.clone(), limits, shards)?.map_err(unopenable)?;
 
         let commons = Arc::new(Commons {
@@ -66,6 +70,8 @@ impl Node {
             quorum: quorum.handle().clone(),
             data_dir: directory.path.canonicalize().map_err(unopenable)?,
             disk,
+            max_open_files: usize::try_from(descriptors / 3 + JOURNAL_FILES * shards as u64)
+                .unwrap_or(usize::MAX),
             mailboxes: (0..shards).map(|_| Default::default()).collect(),
             connections: (0..shards).map(|_| Default::default()).collect(),
         });

@@ -63,4 +63,16 @@ impl<D: Disk> Partition<D> {
         }
         Ok(Fetched { records, high_watermark: self.high_watermark(), log_start: self.log.start(), diverging })
     }
+
+    /// A fetch whose outcome holds no file open. Only a first batch may exceed `limits.memory`.
+    pub async fn fetch_copy(
+        &self,
+        wanted: Wanted,
+        limits: ReadLimits,
+    ) -> Result<Fetched<D::File>, ErrorCode> {
+        let bytes = limits.bytes.min(limits.memory.try_into().unwrap_or(u32::MAX));
+        let mut fetched = self.fetch(wanted, ReadLimits { bytes, ..limits }).await?;
+        self.store.copy_out(&mut fetched.records).await.map_err(|error| self.read_failed(error))?;
+        Ok(fetched)
+    }
 }

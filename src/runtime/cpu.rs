@@ -1,11 +1,17 @@
 //! Which CPUs the shards get, and the threads that take blocking calls off them.
 
-use std::cell::OnceCell;
 use std::num::NonZero;
+use std::panic::resume_unwind;
 use std::sync::LazyLock;
+use std::time::Duration;
 
+use futures_util::FutureExt;
 use rustix::process::getpid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use tokio::runtime::Runtime;
+
+const HELPERS_PER_CPU: usize = 16;
+const HELPER_LINGER: Duration = Duration::from_secs(3600);
 
 /// The main thread is never pinned, so its mask is the one that the operator gave the process.
 static ALLOWED: LazyLock<CpuSet> = LazyLock::new(|| sched_getaffinity(Some(getpid())).unwrap_or_default());
@@ -31,12 +37,21 @@ pub(super) fn pin(cpu: usize) -> std::io::Result<()> {
     Ok(sched_setaffinity(None, &only)?)
 }
 
-/// Runs `work` on a helper thread, so that the shard goes on meanwhile.
-pub fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> blocking::Task<T> {
-    thread_local!(static UNPINNED: OnceCell<()> = const { OnceCell::new() });
-    blocking::unblock(|| {
+/// Only its pool of threads is used. They start on demand, and sleep undisturbed while there is no work.
+static HELPERS: LazyLock<Runtime> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_current_thread()
+        .thread_name("helper")
+        .max_blocking_threads(HELPERS_PER_CPU * allowed().count().max(2))
+        .thread_keep_alive(HELPER_LINGER)
         // A helper inherits the mask of the shard that started it. Staying there would only be slower.
-        UNPINNED.with(|once| *once.get_or_init(|| sched_setaffinity(None, &ALLOWED).unwrap_or_default()));
-        work()
-    })
+        .on_thread_start(|| sched_setaffinity(None, &ALLOWED).unwrap_or_default())
+        .build()
+        .expect("a runtime without drivers asks nothing of the system")
+});
+
+/// Runs `work` on a helper thread, so that the shard goes on meanwhile. It runs even if the future is dropped.
+pub fn unblock<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
+    work: W,
+) -> impl Future<Output = T> + use<T, W> {
+    HELPERS.spawn_blocking(work).map(|done| done.unwrap_or_else(|error| resume_unwind(error.into_panic())))
 }

@@ -5,6 +5,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use io_uring::types::{Fd, FsyncFlags};
 use io_uring::{opcode, squeue};
@@ -20,6 +21,8 @@ pub(super) const MAX_SLICES: usize = 1024;
 /// Cached pages are evicted in runs, so a probe this often tells a cold range from a warm one.
 const PROBE_STRIDE: u64 = 256 << 10;
 
+static OPEN: AtomicUsize = AtomicUsize::new(0);
+
 /// A shared handle, which can travel to another shard with a range to send.
 #[derive(Clone)]
 pub struct File(Arc<Handle>);
@@ -30,7 +33,10 @@ impl Drop for Handle {
     fn drop(&mut self) {
         // The last close of an unlinked file frees its blocks, which takes long.
         let file = self.0.take();
-        unblock(|| drop(file)).detach();
+        drop(unblock(|| {
+            drop(file);
+            OPEN.fetch_sub(1, Ordering::Relaxed);
+        }));
     }
 }
 
@@ -44,7 +50,13 @@ impl File {
     /// Blocks, so a shard calls it through [`unblock`].
     pub fn open(path: &Path, create: bool) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).write(true).create(create).truncate(false).open(path)?;
+        OPEN.fetch_add(1, Ordering::Relaxed);
         Ok(Self(Arc::new(Handle(Some(file)))))
+    }
+
+    /// How many descriptors all the files of this process take.
+    pub fn open_count() -> usize {
+        OPEN.load(Ordering::Relaxed)
     }
 
     fn std(&self) -> &std::fs::File {

@@ -28,7 +28,7 @@ use crate::config::Settings;
 use crate::metadata::Image;
 use crate::partition::Partition;
 use crate::quorum::QuorumHandle;
-use crate::runtime::{Budget, Condition, Mailbox};
+use crate::runtime::{Budget, Condition, Loans, Mailbox};
 use crate::storage::{HostDisk, Store};
 use crate::types::{PartitionId, ProducerId, Refusal};
 use crate::wire::Scratch;
@@ -45,6 +45,8 @@ pub struct Commons {
     pub quorum: QuorumHandle,
     pub data_dir: PathBuf,
     pub disk: HostDisk,
+    /// With more files open than this, replies hold none.
+    pub max_open_files: usize,
     pub mailboxes: Vec<Mailbox<Job>>,
     /// How many connections each shard has.
     pub connections: Vec<AtomicUsize>,
@@ -62,6 +64,9 @@ pub struct Budgets {
     /// Lets one request at a time go past `requests`, so that one of any legal size gets in.
     pub overdraft: Rc<Budget>,
     pub replies: Rc<Budget>,
+    /// Records that this shard has copied for any shard's replies. They count from the copy on, since many fetches
+    /// may be reading before the first is charged to `replies`.
+    pub copies: Loans,
     /// Work that may decompress a huge batch, one piece at a time.
     pub heavy_work: Rc<Budget>,
     pub sessions: Rc<Budget>,
@@ -96,6 +101,7 @@ impl Shard {
             requests: Budget::new(memory.requests),
             overdraft: Budget::new(1),
             replies: Budget::new(memory.replies),
+            copies: Loans::new(memory.replies),
             heavy_work: Budget::new(1),
             sessions: Budget::new(view.settings.broker().fetch_session_slots.div_ceil(shards)),
             session_partitions: Budget::new(SESSION_PARTITIONS),

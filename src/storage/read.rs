@@ -175,6 +175,19 @@ impl<D: Disk> Store<D> {
         Ok(Records { in_file, in_memory, more })
     }
 
+    /// Moves all of `records` into memory, which lets go of their file.
+    pub async fn copy_out(&self, records: &mut Records<D::File>) -> io::Result<()> {
+        let Some(FileRange { file, position, len }) = records.in_file.take() else { return Ok(()) };
+        let mut bytes = self.files.disk.read(&file, position, len as usize).await?;
+        if bytes.len() < len as usize {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        bytes.reserve_exact(records.in_memory.len());
+        bytes.extend_from_slice(&records.in_memory);
+        records.in_memory = bytes.into();
+        Ok(())
+    }
+
     /// The first settled batch that reaches past `from` and has a timestamp of `time` or later.
     pub async fn batch_at_time(
         &self,

@@ -39,20 +39,25 @@ pub async fn read(call: &Call, targets: Vec<Target>, max_bytes: usize, watch: bo
         let mut limits = ReadLimits { bytes: max_bytes as u32, at_least_one: true, memory };
         let (mut outcomes, mut pace) = (Vec::with_capacity(share.len()), Pace::default());
         for (id, wanted) in share {
+            limits.memory = limits.memory.min(owner.budgets.copies.left());
             let outcome = async {
                 let partition = owner.partition(id)?;
                 signal.iter().for_each(|signal| partition.log.watch(signal));
-                partition.fetch(wanted, limits).await
+                match File::open_count() > owner.commons.max_open_files {
+                    false => partition.fetch(wanted, limits).await,
+                    true => partition.fetch_copy(wanted, limits).await,
+                }
             };
-            let outcome = outcome.await;
-            if let Some(records) =
-                outcome.as_ref().ok().map(|fetched| &fetched.records).filter(|it| it.size() > 0)
+            let mut outcome = outcome.await;
+            if let Ok(Fetched { records, .. }) = &mut outcome
+                && records.size() > 0
             {
+                records.in_memory = owner.budgets.copies.lend(std::mem::take(&mut records.in_memory));
                 let bytes = limits.bytes.saturating_sub(records.size() as u32);
                 limits = ReadLimits {
                     bytes,
                     at_least_one: false,
-                    memory: limits.memory - records.in_memory.len(),
+                    memory: limits.memory.saturating_sub(records.in_memory.len()),
                 };
                 pace.step().await;
             }
