@@ -1,0 +1,18 @@
+//! Tests of the real binary, from the outside. They link as one program, with a module for each area.
+
+mod harness;
+
+mod bad_batches;
+mod bad_frames;
+mod compaction;
+mod fetching;
+mod full_disk;
+mod groups;
+mod layers;
+mod producing;
+mod resources;
+mod restarts;
+mod retention;
+mod settings;
+mod starting;
+mod syncing;

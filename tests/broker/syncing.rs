@@ -1,0 +1,72 @@
+//! Which writes are synced.
+//!
+//! `kill -9` cannot tell, since the page cache survives it. Recovery can: the journal records how far it is synced, so
+//! a flipped bit is reported as damage in a synced record, and taken for a torn write in any other.
+
+use std::fs;
+use std::os::unix::fs::FileExt;
+use std::process::Command;
+
+use crate::harness::requests::{batch, offsets, produce};
+use crate::harness::{Broker, ErrorCode, files_below, wait_until};
+
+const MARKER: &str = "the record that is watched";
+
+/// A broker whose one partition holds the marker and then two more records, all written with `acks`.
+fn written(broker_settings: &[&str], topic_settings: &[&str], acks: i16) -> Broker {
+    let broker = Broker::with(broker_settings);
+    let mut connection = broker.connect();
+    connection.create_topic("t", 1, topic_settings);
+    for value in [MARKER, "second", "third"] {
+        offsets(&connection.call(&produce("t", acks, [(0, batch(value))])))[0].unwrap();
+    }
+    broker
+}
+
+/// Damages the marker in a copy of the data directory, and asks a second broker what it makes of that.
+fn marker_is_synced(broker: &Broker) -> bool {
+    let mut copy = Broker::unstarted(&[]);
+    assert!(
+        Command::new("cp").arg("-R").args([&broker.data_dir, &copy.data_dir]).status().unwrap().success()
+    );
+    let holds_marker = |path| {
+        let mut start = vec![0; 1 << 16];
+        let file = fs::File::options().read(true).write(true).open(path).unwrap();
+        file.read_at(&mut start, 0).unwrap();
+        Some((file, memchr::memmem::find(&start, MARKER.as_bytes())?))
+    };
+    let (file, position) = files_below(&copy.data_dir.join("journal")).iter().find_map(holds_marker).unwrap();
+    file.write_all_at(b"?", position as u64).unwrap();
+    copy.start();
+    match copy.connect().list_offset("t", 0, -1) {
+        Err(ErrorCode::KafkaStorageError) => true,
+        Ok(0) => false,
+        other => panic!("the log ends at {other:?}"),
+    }
+}
+
+#[test]
+fn acks_all_syncs_and_acks_1_does_not() {
+    assert!(marker_is_synced(&written(&[], &[], -1)));
+    assert!(!marker_is_synced(&written(&[], &[], 1)));
+}
+
+#[test]
+fn write_caching_turns_the_sync_off_and_a_topic_has_the_last_word() {
+    assert!(!marker_is_synced(&written(&[], &["write.caching=true"], -1)));
+    assert!(!marker_is_synced(&written(&["write.caching=true"], &[], -1)));
+    assert!(marker_is_synced(&written(&["write.caching=true"], &["write.caching=false"], -1)));
+}
+
+#[test]
+fn flush_messages_syncs_at_its_count() {
+    assert!(marker_is_synced(&written(&[], &["flush.messages=2"], 1)));
+    assert!(!marker_is_synced(&written(&[], &["flush.messages=4"], 1)));
+}
+
+#[test]
+fn flush_ms_syncs_a_partition_that_has_gone_quiet() {
+    let broker = written(&[], &["flush.ms=200"], 1);
+    wait_until("the record is synced", || marker_is_synced(&broker));
+    assert!(!marker_is_synced(&written(&[], &["flush.ms=3600000"], 1)));
+}
