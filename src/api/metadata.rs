@@ -16,10 +16,18 @@ use crate::metadata::Topic;
 use crate::shard::View;
 use crate::types::{ErrorCode, TopicId};
 
+/// Two earlier versions have the field, but may not use it.
+const TOPIC_IDS_SINCE: i16 = 12;
+
 pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
     // Version 0 cannot say null, so its empty list means all topics.
     let asked = request.topics.filter(|topics| !topics.is_empty() || call.version() > 0);
     let asked = asked.map(|topics| distinct(topics, |topic| (topic.topic_id, topic.name.clone())));
+    if let Some(asked) =
+        asked.as_deref().filter(|asked| call.version() < TOPIC_IDS_SINCE && asked.iter().any(lacks_name))
+    {
+        return invalid(asked);
+    }
     let refused = match &asked {
         Some(asked) if request.allow_auto_topic_creation => create_missing(call, asked).await,
         _ => HashMap::default(),
@@ -28,17 +36,17 @@ pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
     let view = call.shard.view();
     let topic_operations = operations(request.include_topic_authorized_operations, TOPIC_OPERATIONS);
     let described = |topic: &Arc<Topic>| describe(topic).with_topic_authorized_operations(topic_operations);
-    let answer = |asked: MetadataRequestTopic| match find(call, &view, &asked) {
+    let answer = |asked: MetadataRequestTopic| match find(&view, &asked) {
         Ok(topic) => described(topic),
         Err(code) => {
             let by_id = !asked.topic_id.is_nil();
             let code = asked.name.as_ref().and_then(|name| refused.get(name.as_str())).unwrap_or(&code);
-            let name =
-                if by_id && call.version() >= 12 { None } else { Some(asked.name.unwrap_or_default()) };
+            let name = (!by_id).then(|| asked.name.unwrap_or_default());
             MetadataResponseTopic::default()
                 .with_error_code(code.code())
                 .with_topic_id(asked.topic_id)
                 .with_name(name)
+                .with_topic_authorized_operations(if by_id { i32::MIN } else { topic_operations })
         }
     };
     let topics = match asked {
@@ -63,14 +71,27 @@ pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
         ))
 }
 
-fn find<'a>(call: &Call, view: &'a View, asked: &MetadataRequestTopic) -> Result<&'a Arc<Topic>, ErrorCode> {
+fn lacks_name(asked: &MetadataRequestTopic) -> bool {
+    asked.name.is_none() || !asked.topic_id.is_nil()
+}
+
+/// Refuses the whole request.
+fn invalid(asked: &[MetadataRequestTopic]) -> MetadataResponse {
+    let refuse = |asked: &MetadataRequestTopic| {
+        MetadataResponseTopic::default()
+            .with_error_code(ErrorCode::InvalidRequest.code())
+            .with_topic_id(asked.topic_id)
+            .with_name(Some(asked.name.clone().unwrap_or_default()))
+    };
+    MetadataResponse::default().with_topics(asked.iter().map(refuse).collect())
+}
+
+fn find<'a>(view: &'a View, asked: &MetadataRequestTopic) -> Result<&'a Arc<Topic>, ErrorCode> {
     match (&asked.name, asked.topic_id.is_nil()) {
         (Some(name), true) => view
             .topic_named(name)
             .map_err(|code| check_topic_name(name).map_or_else(|bad| bad.code, |()| code)),
-        (_, false) if call.version() >= 12 => {
-            view.image.topic(TopicId(asked.topic_id)).ok_or(ErrorCode::UnknownTopicId)
-        }
+        (_, false) => view.image.topic(TopicId(asked.topic_id)).ok_or(ErrorCode::UnknownTopicId),
         _ => Err(ErrorCode::InvalidRequest),
     }
 }
@@ -78,9 +99,8 @@ fn find<'a>(call: &Call, view: &'a View, asked: &MetadataRequestTopic) -> Result
 /// Makes the topics that do not exist, if the broker allows that, and says why any of them could not be made.
 async fn create_missing(call: &Call, asked: &[MetadataRequestTopic]) -> HashMap<String, ErrorCode> {
     let view = call.shard.view();
-    let missing = asked
-        .iter()
-        .filter(|asked| find(call, &view, asked).err() == Some(ErrorCode::UnknownTopicOrPartition));
+    let missing =
+        asked.iter().filter(|asked| find(&view, asked).err() == Some(ErrorCode::UnknownTopicOrPartition));
     let names: Vec<String> = missing.filter_map(|asked| Some(asked.name.as_ref()?.to_string())).collect();
     if names.is_empty() || !view.settings.broker().auto_create_topics {
         return HashMap::default();

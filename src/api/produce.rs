@@ -60,11 +60,11 @@ async fn admit_all(
             let admit = async {
                 let (topic, rules) = topic.as_ref().map_err(|refusal| refusal.clone())?;
                 let id = View::partition_of(topic, partition.index).map_err(Refusal::from)?;
+                refuse_transactions(&batch, transactional).map_err(Refusal::from)?;
                 match call.shard.try_admit(&mut batch, rules) {
                     Some(verdict) => verdict?,
                     None => batch = Box::pin(call.shard.admit_heavy(batch, *rules)).await?,
                 }
-                refuse_transactions(&batch, transactional).map_err(Refusal::from)?;
                 Ok((id, batch))
             };
             admitted.push(admit.await.map_err(Box::new));

@@ -62,6 +62,7 @@ pub struct GroupConfig {
     pub consumer_protocol: bool,
     pub consumer_session_timeout: Duration,
     pub consumer_heartbeat_interval: Duration,
+    pub consumer_assignment_interval: Duration,
     pub consumer_max_size: usize,
     /// At least one. The first is the default.
     pub consumer_assignors: Vec<String>,
@@ -144,6 +145,7 @@ impl GroupConfig {
             consumer_protocol: layers.lists(GROUP_PROTOCOLS, "consumer"),
             consumer_session_timeout: layers.millis(CONSUMER_SESSION),
             consumer_heartbeat_interval: layers.millis(CONSUMER_HEARTBEAT),
+            consumer_assignment_interval: layers.millis(CONSUMER_ASSIGNMENT),
             consumer_max_size: layers.get(CONSUMER_MAX_SIZE),
             consumer_assignors: layers.list(CONSUMER_ASSIGNORS),
             migration_policy: MigrationPolicy { upgrade: allows("upgrade"), downgrade: allows("downgrade") },

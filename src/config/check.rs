@@ -15,7 +15,9 @@ pub enum Scope {
 impl Scope {
     /// The standard spelling of a value that may be set while the node runs.
     pub fn parse(self, name: &str, value: &str) -> Result<String, Refusal> {
-        self.changeable(name)?.parse(name, value).map_err(invalid)
+        // Kafka's codes for a bad value differ by scope.
+        let code = if self == Self::Topic { ErrorCode::InvalidConfig } else { ErrorCode::InvalidRequest };
+        self.changeable(name)?.parse(name, value).map_err(|message| Refusal::new(code, message))
     }
 
     /// Refuses a name that cannot be set or deleted while the node runs.

@@ -46,7 +46,11 @@ impl Settings {
     pub fn describe_cluster(&self) -> Vec<Described> {
         let unset = Overrides::new();
         let layers = Layers { node: &unset, ..self.layers(None) };
-        sorted(broker_settings(layers).filter(|described| self.cluster.contains_key(described.name)))
+        let set = broker_settings(layers).filter(|described| self.cluster.contains_key(described.name));
+        sorted(set.map(|mut described| {
+            described.synonyms.retain(|synonym| synonym.source == Source::DynamicCluster);
+            described
+        }))
     }
 }
 

@@ -111,7 +111,7 @@ table! {
         /// A new topic's partitions, when its creator gives no count.
         NUM_PARTITIONS = broker("num.partitions", int(1)).default("1");
         /// A new topic's replicas, when its creator gives no count. Unset, it is the number of brokers, up to 3.
-        REPLICATION_FACTOR = broker("default.replication.factor", short(1)).default("1");
+        REPLICATION_FACTOR = broker("default.replication.factor", Kind::Whole(ValueType::Int, 1, i16::MAX as i64)).default("1");
         /// The most partitions in one topic.
         PARTITIONS_PER_TOPIC = broker("max.partitions.per.topic", between(1, 1_000_000)).default("100000").dynamic();
         /// The most partition replicas on one node. Internal topics are made even past it.
@@ -207,6 +207,8 @@ table! {
         CONSUMER_SESSION = broker("group.consumer.session.timeout.ms", int(1)).default("45000");
         /// How often members of a consumer-protocol group send heartbeats.
         CONSUMER_HEARTBEAT = broker("group.consumer.heartbeat.interval.ms", int(1)).default("5000");
+        /// The least time between two assignments of a consumer-protocol group, so that a burst of joins needs few.
+        CONSUMER_ASSIGNMENT = broker("group.consumer.assignment.interval.ms", int(0)).default("100");
         /// The most members in a consumer-protocol group.
         CONSUMER_MAX_SIZE = broker("group.consumer.max.size", int(1)).default("10000");
         /// The assignors that members may ask for. The first is the default.

@@ -234,6 +234,7 @@ fn changes_at_run_time_are_checked_and_spelt_one_way() {
         (Scope::Broker, "num.io.threads", "1", ErrorCode::InvalidConfig),
         (Scope::Broker, "log.retention.hours", "1", ErrorCode::InvalidRequest),
         (Scope::Broker, "node.id", "1", ErrorCode::InvalidRequest),
+        (Scope::Broker, "message.max.bytes", "-1", ErrorCode::InvalidRequest),
     ] {
         assert_eq!(scope.parse(name, value).unwrap_err().code, code, "{name}");
     }

@@ -54,7 +54,7 @@ impl Group {
                 .with_member_metadata(
                     protocol.map(|_| member.protocols.metadata(protocol)).unwrap_or_default(),
                 )
-                .with_member_assignment(protocol.map(|_| member.assignment.clone()).unwrap_or_default())
+                .with_member_assignment(member.assignment.clone())
         });
         described
             .with_group_state(self.state().into())
@@ -85,7 +85,7 @@ impl Group {
                 .with_subscribed_topic_names(
                     profile.subscription.names.iter().cloned().map(Into::into).collect(),
                 )
-                .with_subscribed_topic_regex(profile.subscription.regex.clone())
+                .with_subscribed_topic_regex(Some(profile.subscription.regex.clone().unwrap_or_default()))
                 .with_assignment(assignment(member.current.assigned.keys(), turn.topics))
                 .with_target_assignment(assignment(&member.target, turn.topics))
                 .with_member_type(profile.classic.is_none().into())

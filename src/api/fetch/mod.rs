@@ -82,6 +82,10 @@ fn response(
         Err(ErrorCode::KafkaStorageError) if version < STORAGE_ERROR_SINCE => {
             PartitionResponse::failed(index, ErrorCode::NotLeaderOrFollower)
         }
+        // Kafka gives these, and only these, an empty list.
+        Err(code @ (ErrorCode::UnknownTopicOrPartition | ErrorCode::UnknownTopicId)) => {
+            PartitionResponse { aborted: Some(&[]), ..PartitionResponse::failed(index, code) }
+        }
         Err(code) => PartitionResponse::failed(index, code),
     }
 }

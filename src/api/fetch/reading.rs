@@ -8,6 +8,7 @@ use crate::runtime::{File, Pace};
 use crate::shard::Shard;
 use crate::storage::{self, ReadLimits};
 use crate::types::{ErrorCode, PartitionId};
+use crate::wire::Header;
 
 /// The most that one owner copies into one reply. The rest goes out from the files.
 const MAX_COPIED: usize = 4 << 20;
@@ -71,10 +72,28 @@ pub async fn read(call: &Call, targets: Vec<Target>, max_bytes: usize, watch: bo
     let (mut left, mut first) = (max_bytes, true);
     for (outcome, target) in outcomes.iter_mut().zip(targets) {
         let (Ok(Fetched { records, .. }), Ok((_, wanted))) = (outcome, target) else { continue };
-        if !first && records.size() > left.min(wanted.max_bytes as usize) {
-            *records = Records::default();
+        if !first {
+            shrink(records, left.min(wanted.max_bytes as usize));
         }
         (left, first) = (left.saturating_sub(records.size()), first && records.size() == 0);
     }
     outcomes
+}
+
+/// Keeps the whole batches that fit in `limit`. Where batches end is not known in a file, so a range is all or nothing.
+fn shrink(records: &mut Records, limit: usize) {
+    if records.size() <= limit {
+        return;
+    }
+    let in_file = records.size() - records.in_memory.len();
+    let Some(room) = limit.checked_sub(in_file) else {
+        *records = Records::default();
+        return;
+    };
+    let mut kept = 0;
+    while let Some(next) = Header::parse(&records.in_memory[kept..]).filter(|next| kept + next.size() <= room)
+    {
+        kept += next.size();
+    }
+    records.in_memory.truncate(kept);
 }

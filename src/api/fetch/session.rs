@@ -11,7 +11,7 @@ use super::reading::{Outcome, Target, is_news};
 use crate::partition::Wanted;
 use crate::runtime::Charge;
 use crate::shard::{Budgets, View};
-use crate::types::{ErrorCode, Offset};
+use crate::types::{ErrorCode, LeaderEpoch, Offset};
 use crate::wire::fetch::{Request, TOPIC_IDS_SINCE};
 use crate::wire::{MAX_PARTITIONS, TopicRef};
 
@@ -114,7 +114,7 @@ impl Session {
             let wanted = Wanted {
                 offset: asked.fetch_offset,
                 max_bytes: asked.max_bytes.try_into().unwrap_or(0),
-                leader_epoch: asked.current_leader_epoch,
+                leader_epoch: asked.current_leader_epoch.max(LeaderEpoch::NONE),
                 last_read_epoch: asked.last_fetched_epoch,
             };
             let entry = self.partitions.entry((topics[asked.topic].clone(), asked.index));

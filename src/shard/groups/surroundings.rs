@@ -37,6 +37,7 @@ pub fn settings(BrokerConfig { groups, offsets, .. }: &BrokerConfig) -> Settings
         consumer_max_size: groups.consumer_max_size,
         consumer_session_timeout: groups.consumer_session_timeout,
         consumer_heartbeat_interval: groups.consumer_heartbeat_interval,
+        consumer_assignment_interval: groups.consumer_assignment_interval,
         consumer_assignors: groups.consumer_assignors.iter().filter_map(assignor).collect(),
         migration_policy: match (groups.migration_policy.upgrade, groups.migration_policy.downgrade) {
             (true, true) => MigrationPolicy::Bidirectional,

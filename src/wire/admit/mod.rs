@@ -204,7 +204,7 @@ fn check_header(header: Header<'_>, rules: &Rules) -> Result<(), Rejection> {
     }
     // Otherwise Kafka clears the mark, which lets a batch be copied as it is from a LogAppendTime topic.
     if header.is_log_append_time() && (rules.log_append_time || header.max_timestamp() == Timestamp::NONE) {
-        return Err(Rejection::new(ErrorCode::InvalidTimestamp, "producers may not set LogAppendTime"));
+        return Err(Rejection::claims_append_time(count));
     }
     Ok(())
 }

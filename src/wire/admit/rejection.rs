@@ -35,6 +35,13 @@ impl Rejection {
     }
 
     #[cold]
+    pub(super) fn claims_append_time(records: i32) -> Self {
+        let message = "producers may not set LogAppendTime";
+        let each = (0..records).take(MAX_RECORD_ERRORS).map(|index| RecordError { index, message });
+        Self { record_errors: each.collect(), ..Self::new(ErrorCode::InvalidTimestamp, message) }
+    }
+
+    #[cold]
     pub(super) fn oversized_record(index: i32, len: usize, max: usize) -> Self {
         Self::invalid(format!(
             "record {index} takes {len} bytes, and max.decompressed.message.bytes is {max}"

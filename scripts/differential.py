@@ -1,0 +1,96 @@
+#!/usr/bin/env python3
+"""Sends the same valid and invalid requests to Penstock and to Apache Kafka, and compares the replies.
+
+The cases are in parity/cases, and a deliberate difference is declared beside its request.
+Needs the packages of requirements.txt.
+"""
+
+import argparse
+import contextlib
+import textwrap
+import traceback
+
+import parity.cases  # noqa: F401
+from harness import HarnessError, Kafka, Penstock, run_script
+from parity.session import CASES, Case, Session, Target
+from parity.transcript import Step, differences, summary
+
+SETTINGS = {
+    "group.initial.rebalance.delay.ms": "0",
+    "group.min.session.timeout.ms": "100",
+    "offsets.topic.num.partitions": "4",
+    "node.id": "1",
+    # With their defaults, timing would decide which heartbeat brings a new assignment.
+    "group.consumer.assignment.interval.ms": "0",
+    "group.consumer.assignor.offload.enable": "false",
+}
+MOST_LINES = 25
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="run only the cases whose names hold one of these")
+    parser.add_argument("--list", action="store_true", help="print the cases' names, and stop")
+    parser.add_argument("--verbose", action="store_true", help="print every step and every difference")
+    parser.add_argument("--kafka", metavar="HOST:PORT", help="a scratch Kafka that runs with these SETTINGS")
+    return parser.parse_args()
+
+
+def play(case: Case, prefix: str, target: Target, reference: Target) -> tuple[list[Step], list[str]]:
+    """The steps of one case on one broker, and why it broke off if it did."""
+    with contextlib.closing(Session(target, reference.versions, prefix)) as session:
+        try:
+            case(session)
+        except Exception:
+            broker = "Kafka" if target is reference else "Penstock"
+            return session.transcript.steps, [f"broke off on {broker}: {traceback.format_exc(-2)}"]
+        return session.transcript.steps, [] if session.transcript.steps else ["nothing was recorded"]
+
+
+def unsent(penstock: Target) -> list[str]:
+    advertised = [(api, version) for api, versions in penstock.versions.items() for version in versions]
+    return [f"no case sends {api} v{version}" for api, version in advertised if (api, version) not in penstock.sent]
+
+
+def report(name: str, problems: list[str], verbose: bool) -> bool:
+    print("FAILED" if problems else "ok    ", name, flush=True)
+    shown = problems if verbose else problems[:MOST_LINES]
+    for problem in shown:
+        print(textwrap.indent(problem, "    "))
+    if len(shown) < len(problems):
+        print(f"    and {len(problems) - len(shown)} more")
+    return not problems
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    names = [name for name in CASES if any(part in name for part in arguments.names or [""])]
+    if not names:
+        raise HarnessError("no case has such a name: see --list")
+    if arguments.list:
+        print(*names, sep="\n")
+        return 0
+    results, compared, reasons = [], 0, set[str]()
+    with contextlib.ExitStack() as stack:
+        ours = stack.enter_context(Penstock(SETTINGS, cores=2))
+        address = arguments.kafka or stack.enter_context(Kafka(SETTINGS)).address
+        kafka, penstock = Target(address, lags=True), Target(ours.address, lags=False)
+        for number, name in enumerate(names):
+            theirs, their_trouble = play(CASES[name], str(number), kafka, kafka)
+            steps, trouble = play(CASES[name], str(number), penstock, kafka)
+            results.append(report(name, [*their_trouble, *trouble, *differences(theirs, steps)], arguments.verbose))
+            compared += len(theirs)
+            reasons |= {reason for step in theirs for reason, _ in step.declared}
+            for step in theirs if arguments.verbose else []:
+                print(f"       {step.where}: {summary(step)}")
+            # Raises, with Penstock's last words, if the case has ended it.
+            _ = ours.pid
+        if not arguments.names:
+            results.append(report("every advertised version is sent", unsent(penstock), arguments.verbose))
+    print("\nDeliberate differences:" if reasons else "", *sorted(reasons), sep="\n- ")
+    print(f"\n{compared} replies compared\n{results.count(True)} passed, {results.count(False)} failed")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    run_script(main)
