@@ -49,7 +49,11 @@ def play(case: Case, prefix: str, target: Target, reference: Target) -> tuple[li
 
 def unsent(penstock: Target) -> list[str]:
     advertised = [(api, version) for api, versions in penstock.versions.items() for version in versions]
-    return [f"no case sends {api} v{version}" for api, version in advertised if (api, version) not in penstock.sent]
+    return [
+        f"no case sends {api} v{version}"
+        for api, version in advertised
+        if (api, version) not in penstock.sent
+    ]
 
 
 def report(name: str, problems: list[str], verbose: bool) -> bool:
@@ -78,7 +82,9 @@ def main() -> int:
         for number, name in enumerate(names):
             theirs, their_trouble = play(CASES[name], str(number), kafka, kafka)
             steps, trouble = play(CASES[name], str(number), penstock, kafka)
-            results.append(report(name, [*their_trouble, *trouble, *differences(theirs, steps)], arguments.verbose))
+            results.append(
+                report(name, [*their_trouble, *trouble, *differences(theirs, steps)], arguments.verbose)
+            )
             compared += len(theirs)
             reasons |= {reason for step in theirs for reason, _ in step.declared}
             for step in theirs if arguments.verbose else []:

@@ -156,7 +156,8 @@ def stores_each_codec_of_the_java_client(shell: Shell) -> None:
     for codec in CODECS:
         topic = f"java-{codec}"
         shell.tool("TopicCommand", f"--create --topic {topic} --partitions 3 --config segment.bytes=1048576")
-        load = f"--num-records 8000 --record-size 1000 --throughput -1 --command-property compression.type={codec}"
+        load = "--num-records 8000 --record-size 1000 --throughput -1"
+        load += f" --command-property compression.type={codec}"
         holds(shell.tool("ProducerPerformance", f"--topic {topic} {load}"), "^8000 records sent")
         expect(shell.kcat(f"-C -e -t {topic} -f %S,"), "1000," * 8000)
     expect_stored(shell, "java", 8000)
@@ -169,7 +170,12 @@ def creates_lists_describes_and_deletes(shell: Shell) -> None:
     shell.refused("TopicCommand", create, "already exists")
     holds(shell.tool("TopicCommand", "--list"), "^life$")
     described = shell.tool("TopicCommand", "--describe --topic life")
-    holds(described, r"PartitionCount: 2\s", "retention.ms=1234567", r"Partition: 1\s+Leader: 1\s+Replicas: 1\s+Isr: 1")
+    holds(
+        described,
+        r"PartitionCount: 2\s",
+        "retention.ms=1234567",
+        r"Partition: 1\s+Leader: 1\s+Replicas: 1\s+Isr: 1",
+    )
     shell.tool("TopicCommand", "--delete --topic life")
     assert "life" not in shell.tool("TopicCommand", "--list").split()
 
@@ -186,8 +192,14 @@ def adds_partitions(shell: Shell) -> None:
 @check("ConfigCommand")
 def describes_and_alters_a_topic(shell: Shell) -> None:
     shell.topic("tuned", 0)
-    shell.tool(CONFIGS, "--topic tuned --alter --add-config retention.ms=7000000,cleanup.policy=[compact,delete]")
-    holds(shell.tool(CONFIGS, "--topic tuned --describe"), "retention.ms=7000000 ", "cleanup.policy=compact,delete ")
+    shell.tool(
+        CONFIGS, "--topic tuned --alter --add-config retention.ms=7000000,cleanup.policy=[compact,delete]"
+    )
+    holds(
+        shell.tool(CONFIGS, "--topic tuned --describe"),
+        "retention.ms=7000000 ",
+        "cleanup.policy=compact,delete ",
+    )
     shell.tool(CONFIGS, "--topic tuned --alter --delete-config retention.ms")
     holds(shell.tool(CONFIGS, "--topic tuned --describe --all"), "^  retention.ms=604800000 ")
     shell.refused(CONFIGS, "--topic tuned --alter --add-config no.such=1", "InvalidConfigurationException")
@@ -199,7 +211,11 @@ def describes_and_alters_the_broker(shell: Shell) -> None:
     shell.tool(CONFIGS, "--broker 1 --alter --add-config message.max.bytes=3000000")
     holds(shell.tool(CONFIGS, "--broker-defaults --describe"), "^  message.max.bytes=2000000 ")
     described = shell.tool(CONFIGS, "--broker 1 --describe --all")
-    holds(described, "^  message.max.bytes=3000000 .*DEFAULT_BROKER_CONFIG:message.max.bytes=2000000", "^  node.id=1 ")
+    holds(
+        described,
+        "^  message.max.bytes=3000000 .*DEFAULT_BROKER_CONFIG:message.max.bytes=2000000",
+        "^  node.id=1 ",
+    )
     shell.kcat("-P -t large -X message.max.bytes=3000000", "x" * 2_500_000)
     expect(shell.kcat("-C -e -t large -f %S"), "2500000")
 
@@ -225,7 +241,9 @@ def shows_the_sizes_of_partitions(shell: Shell) -> None:
 def moves_the_start_of_a_partition(shell: Shell) -> None:
     shell.topic("trimmed", 10)
     plan = shell.broker.folder / "offsets.json"
-    plan.write_text(json.dumps({"version": 1, "partitions": [{"topic": "trimmed", "partition": 0, "offset": 7}]}))
+    plan.write_text(
+        json.dumps({"version": 1, "partitions": [{"topic": "trimmed", "partition": 0, "offset": 7}]})
+    )
     holds(shell.tool("DeleteRecordsCommand", f"--offset-json-file {plan}"), r"trimmed-0\s+low_watermark: 7")
     expect([record["offset"] for record in shell.read("trimmed")], [7, 8, 9])
 
@@ -258,7 +276,10 @@ def formats_the_offsets_topic(shell: Shell) -> None:
 
     expect(formatted("OffsetsMessageFormatter", "watched-consumer")[-1]["offset"], 5)
     generations = formatted("GroupMetadataMessageFormatter", "watched-classic")
-    expect([(each["protocolType"], len(each["members"])) for each in generations], [("consumer", 1), ("consumer", 0)])
+    expect(
+        [(each["protocolType"], len(each["members"])) for each in generations],
+        [("consumer", 1), ("consumer", 0)],
+    )
 
 
 @check("ConsumerGroupCommand")
@@ -281,11 +302,16 @@ def shows_and_protects_live_groups_of_both_protocols(shell: Shell) -> None:
         group = f"--group live-{protocol}"
         words = f"--topic live {group} --command-property group.protocol={protocol} {READ_ALL}"
         command = tool_command(CONSUMER, *shell.arguments(words))
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as member:
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        ) as member:
             try:
                 expect(member.stdout and member.stdout.readline(), "0\n")
                 [row] = table(shell.tool(GROUPS, f"--describe --members {group}"))
-                expect((row["HOST"], row["CLIENT-ID"], row["#PARTITIONS"]), ("/127.0.0.1", "console-consumer", "2"))
+                expect(
+                    (row["HOST"], row["CLIENT-ID"], row["#PARTITIONS"]),
+                    ("/127.0.0.1", "console-consumer", "2"),
+                )
                 shell.refused(GROUPS, f"--delete {group}", "GroupNotEmptyException")
             finally:
                 member.kill()
@@ -295,7 +321,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="run only the checks whose tool or name holds one of these")
     parts = parser.parse_args().names or [""]
-    chosen = [(tool, each) for tool, each in CHECKS if any(part in f"{tool} {each.__name__}" for part in parts)]
+    chosen = [
+        (tool, each) for tool, each in CHECKS if any(part in f"{tool} {each.__name__}" for part in parts)
+    ]
     if not chosen:
         raise HarnessError("no check has such a name")
     width, failed = max(len(tool) for tool, _ in chosen), 0

@@ -1,7 +1,8 @@
 """Encodes and decodes any version of any message, by the schemas inside Kafka's own client jar.
 
-A message is a dict with the schema's field names in snake case. A field that is left out takes its default, and
-one that the version lacks is dropped, so that one dict serves every version. `UNKNOWN_TAGS` adds tagged fields.
+A message is a dict with the schema's field names in snake case. A field that is left out takes its default,
+and one that the version lacks is dropped, so that one dict serves every version. `UNKNOWN_TAGS` adds tagged
+fields.
 """
 
 import functools

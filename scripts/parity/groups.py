@@ -6,7 +6,7 @@ from typing import Any
 from parity.codec import Message, message_format
 from parity.session import Error, Session, Topic
 
-# Also the longest that a broker holds a JoinGroup, so that a reply within a session's patience is no time-out.
+# Also the longest that a broker holds a JoinGroup, so a reply within a session's patience is no time-out.
 TIMEOUT_MS = 60_000
 
 
@@ -29,7 +29,9 @@ def subscription(*topics: Topic) -> bytes:
 
 def assignment(topic: Topic, *partitions: int) -> bytes:
     assigned = [{"topic": topic.name, "partitions": list(partitions)}]
-    return bytes(2) + message_format("ConsumerProtocolAssignment", 0).encode({"assigned_partitions": assigned})
+    return bytes(2) + message_format("ConsumerProtocolAssignment", 0).encode(
+        {"assigned_partitions": assigned}
+    )
 
 
 class Classic:
@@ -67,7 +69,11 @@ class Classic:
     def ask_to_sync(self, shares: dict["Classic", bytes], version: int | None = None, **fields: Any) -> None:
         assignments = [{"member_id": member.id, "assignment": data} for member, data in shares.items()]
         agreed = {"generation_id": self.generation, "protocol_type": self.joining["protocol_type"]}
-        self._send("SyncGroup", version, agreed | {"protocol_name": self.protocol, "assignments": assignments} | fields)
+        self._send(
+            "SyncGroup",
+            version,
+            agreed | {"protocol_name": self.protocol, "assignments": assignments} | fields,
+        )
 
     def sync(self, shares: dict["Classic", bytes], version: int | None = None, **fields: Any) -> Message:
         self.ask_to_sync(shares, version, **fields)
@@ -116,8 +122,9 @@ class Consumer:
         self.assigned: list[Message] = []
 
     def beat(self, **fields: Any) -> Message:
-        identity = {"group_id": self.group, "member_id": self.id, "member_epoch": self.epoch}
-        reply = self.s.call("ConsumerGroupHeartbeat", self.version, **{"keep": _untimed} | identity | fields)
+        identity: Message = {"group_id": self.group, "member_id": self.id, "member_epoch": self.epoch}
+        keep = fields.pop("keep", _untimed)
+        reply = self.s.call("ConsumerGroupHeartbeat", self.version, keep, **identity | fields)
         if reply.get("error_code") == Error.NONE:
             self.id, self.epoch = reply["member_id"] or self.id, reply["member_epoch"]
             if reply["assignment"] is not None:
@@ -145,12 +152,16 @@ def commit(
     """Commits these partitions, or else offset 5 of partition 0."""
     committed = list(partitions) or [{"committed_offset": 5}]
     topics = [{"name": topic.name, "topic_id": topic.id, "partitions": committed}]
-    identity = {"group_id": group, "member_id": member, "generation_id_or_member_epoch": generation}
+    identity: Message = {"group_id": group, "member_id": member, "generation_id_or_member_epoch": generation}
     s.call("OffsetCommit", version, topics=topics, **identity | fields)
 
 
 def committed(
-    s: Session, group: str, asked: dict[Topic, list[int]] | None = None, version: int | None = None, **fields: Any
+    s: Session,
+    group: str,
+    asked: dict[Topic, list[int]] | None = None,
+    version: int | None = None,
+    **fields: Any,
 ) -> None:
     """Fetches the offsets of these partitions, or else all of the group's."""
     named = [{"name": topic.name, "partition_indexes": indexes} for topic, indexes in (asked or {}).items()]

@@ -11,11 +11,19 @@ MIB = 1 << 20
 LATEST, EARLIEST, MAX_TIMESTAMP = -1, -2, -3
 SET, DELETE, APPEND, SUBTRACT = range(4)
 
-NO_LOG_START = "A refused batch gets log start offset -1, as most are refused before they reach the partition's core."
-NO_APPEND_TIME = "A retry on a CreateTime topic gets append time -1 like its original. Kafka gives the create time."
+NO_LOG_START = (
+    "A refused batch gets log start offset -1, as most are refused before they reach the partition's core."
+)
+NO_APPEND_TIME = (
+    "A retry on a CreateTime topic gets append time -1 like its original. Kafka gives the create time."
+)
 STALE_ID = "The id of a deleted topic is UNKNOWN_TOPIC_ID in a long poll or a session too."
-TOLERATED = "A null topic list in Metadata v0 or OffsetFetch v1, or protocol in SyncGroup v5, means what it does in other versions."
-MENTIONS = "A reply mirrors a request that names something twice, or a topic with no partitions. Kafka merges those."
+TOLERATED = (
+    "A null topic list in Metadata v0 or OffsetFetch v1, or a null protocol in SyncGroup v5, is served."
+)
+MENTIONS = (
+    "A reply mirrors a request that names something twice, or a topic with no partitions. Kafka merges those."
+)
 
 
 def codes(reply: Message) -> Message:
@@ -75,7 +83,9 @@ def wanted(topic: Topic, *partitions: Message) -> Message:
     return {"topic": topic.name, "topic_id": topic.id, "partitions": list(partitions)}
 
 
-def fetch(s: Session, topic: Topic, *partitions: Message, version: int | None = None, **fields: Any) -> Message:
+def fetch(
+    s: Session, topic: Topic, *partitions: Message, version: int | None = None, **fields: Any
+) -> Message:
     """Fetches these partitions, or else partition 0 from its first offset."""
     return s.call("Fetch", version, topics=[wanted(topic, *(partitions or [at(0)]))], **fields)
 
@@ -110,7 +120,10 @@ def describe_configs(
 
 def new_producer(s: Session) -> int:
     with s.unrecorded():
-        s.until(lambda: s.call("InitProducerId", transactional_id=None)["error_code"] == Error.NONE, "producer ids")
+        s.until(
+            lambda: s.call("InitProducerId", transactional_id=None)["error_code"] == Error.NONE,
+            "producer ids",
+        )
         producer_id = int(s.call("InitProducerId", transactional_id=None)["producer_id"])
     s.transcript.alias("producer_id", producer_id)
     return producer_id

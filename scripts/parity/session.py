@@ -83,7 +83,9 @@ class Target:
         self._ask("IncrementalAlterConfigs", 1, resources=[resource | {"configs": [edit]}])
 
         def shows() -> bool:
-            reply = self._ask("DescribeConfigs", 4, resources=[resource | {"configuration_keys": [edit["name"]]}])
+            reply = self._ask(
+                "DescribeConfigs", 4, resources=[resource | {"configuration_keys": [edit["name"]]}]
+            )
             return [each["value"] for each in reply["results"][0]["configs"]] == [mark]
 
         wait_until(shows, "a change of metadata to show", interval=0.005)
@@ -198,7 +200,9 @@ class Session:
         return Topic(made["name"], made["topic_id"])
 
     def _where(self) -> str:
-        frames = (frame for frame in reversed(inspect.stack(0)) if Path(frame.filename).parent.name == "cases")
+        frames = (
+            frame for frame in reversed(inspect.stack(0)) if Path(frame.filename).parent.name == "cases"
+        )
         outermost = next(frames)
         return f"{Path(outermost.filename).name}:{outermost.lineno}{self._label}"
 

@@ -2,7 +2,8 @@
 
 A reply is flattened to paths such as `responses/0/partitions/1/error_code`. Only these are evened out:
 
-- Ids and group epochs, which a broker chooses, become `topic 1`, `topic 2` and so on, so it still shows which are the same.
+- Ids and group epochs, which a broker chooses, become `topic 1`, `topic 2` and so on, so it still shows
+  which are the same.
 - The broker's own port, and times from its own clock, become words.
 - Message texts and throttle times are dropped.
 - Lists whose order means nothing are sorted.

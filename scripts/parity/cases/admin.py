@@ -5,7 +5,17 @@ from typing import Any
 from parity.batches import T0, batch
 from parity.codec import Message
 from parity.groups import new_group
-from parity.requests import EARLIEST, MAX_TIMESTAMP, at, fetch, fill, list_offset, metadata, new_producer, produce
+from parity.requests import (
+    EARLIEST,
+    MAX_TIMESTAMP,
+    at,
+    fetch,
+    fill,
+    list_offset,
+    metadata,
+    new_producer,
+    produce,
+)
 from parity.session import MISSING, Error, Session, Topic, case
 
 
@@ -110,7 +120,12 @@ def describe_cluster_in_every_version(s: Session) -> None:
     metadata(s)
     for version in s.versions["DescribeCluster"]:
         s.call("DescribeCluster", version)
-        s.call("DescribeCluster", version, include_cluster_authorized_operations=True, include_fenced_brokers=True)
+        s.call(
+            "DescribeCluster",
+            version,
+            include_cluster_authorized_operations=True,
+            include_fenced_brokers=True,
+        )
         for kind in [0, 2, 3]:
             s.call("DescribeCluster", version, endpoint_type=kind)
 
@@ -122,7 +137,9 @@ def describe_log_dirs_in_every_version(s: Session) -> None:
 
     def ours(reply: Message) -> Message:
         for each in reply["results"]:
-            each["topics"] = [listed for listed in each["topics"] if listed["name"] in (topic.name, MISSING.name)]
+            each["topics"] = [
+                listed for listed in each["topics"] if listed["name"] in (topic.name, MISSING.name)
+            ]
             if "total_bytes" in each:
                 each["sizes_are_sane"] = 0 < each.pop("usable_bytes") <= each.pop("total_bytes")
         return reply
@@ -139,7 +156,14 @@ def describe_topic_partitions_pages(s: Session) -> None:
     topics = [{"name": name} for name in [third.name, first.name, second.name, first.name]]
     for limit in s.each({str(limit): limit for limit in [-1, 0, 1, 3, 4, 6, 7]}):
         s.call("DescribeTopicPartitions", topics=topics, response_partition_limit=limit)
-    cursors = [(first.name, 2), (second.name, 0), (second.name, 2), (second.name, 9), (first.name, -1), ("other", 0)]
+    cursors = [
+        (first.name, 2),
+        (second.name, 0),
+        (second.name, 2),
+        (second.name, 9),
+        (first.name, -1),
+        ("other", 0),
+    ]
     for name, index in s.each({str(cursor): cursor for cursor in cursors}):
         cursor = {"topic_name": name, "partition_index": index}
         s.call("DescribeTopicPartitions", topics=topics, response_partition_limit=2, cursor=cursor)

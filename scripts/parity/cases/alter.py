@@ -10,12 +10,16 @@ from parity.transcript import ABSENT
 
 KEYS = ["retention.ms", "segment.ms", "cleanup.policy"]
 UNKNOWN_NAME = "An unknown setting is INVALID_CONFIG on a broker too, and when it is deleted."
-BAD_EDIT = "A malformed change of settings is INVALID_REQUEST, where Kafka gives UNKNOWN_SERVER_ERROR or no reply."
+BAD_EDIT = (
+    "A malformed change of settings is INVALID_REQUEST, where Kafka gives UNKNOWN_SERVER_ERROR or no reply."
+)
 Edit = tuple[int, str, str | None]
 
 
 def edit(s: Session, name: str, *edits: Edit, kind: int = TOPIC, **fields: Any) -> None:
-    configs = [{"config_operation": operation, "name": key, "value": value} for operation, key, value in edits]
+    configs = [
+        {"config_operation": operation, "name": key, "value": value} for operation, key, value in edits
+    ]
     s.call("IncrementalAlterConfigs", resources=[resource(name, kind, configs=configs)], **fields)
 
 
@@ -38,7 +42,9 @@ def incremental_alter_configs_merges_in_every_version(s: Session) -> None:
     for version in s.versions["IncrementalAlterConfigs"]:
         topic = s.topic(configs={"segment.ms": "5000000"})
         for validate_only in [True, False]:
-            edit(s, topic.name, (SET, "retention.ms", "7000000"), version=version, validate_only=validate_only)
+            edit(
+                s, topic.name, (SET, "retention.ms", "7000000"), version=version, validate_only=validate_only
+            )
             describe_configs(s, topic.name, KEYS)
         edit(s, topic.name, (DELETE, "segment.ms", None), version=version)
         describe_configs(s, topic.name, KEYS)
@@ -47,7 +53,13 @@ def incremental_alter_configs_merges_in_every_version(s: Session) -> None:
 @case
 def lists_are_appended_to_and_subtracted_from(s: Session) -> None:
     topic = s.topic()
-    steps = [(APPEND, "compact"), (APPEND, "compact"), (SUBTRACT, "other"), (SUBTRACT, "delete"), (SUBTRACT, "compact")]
+    steps = [
+        (APPEND, "compact"),
+        (APPEND, "compact"),
+        (SUBTRACT, "other"),
+        (SUBTRACT, "delete"),
+        (SUBTRACT, "compact"),
+    ]
     for operation, value in steps:
         edit(s, topic.name, (operation, "cleanup.policy", value))
         describe_configs(s, topic.name, ["cleanup.policy"])
@@ -78,7 +90,15 @@ def a_bad_edit_changes_nothing(s: Session) -> None:
 
 @case
 def odd_resources(s: Session) -> None:
-    odd = [(MISSING.name, TOPIC), ("a b", TOPIC), ("", TOPIC), ("2", BROKER), ("x", BROKER), ("1", 0), ("1", 99)]
+    odd = [
+        (MISSING.name, TOPIC),
+        ("a b", TOPIC),
+        ("", TOPIC),
+        ("2", BROKER),
+        ("x", BROKER),
+        ("1", 0),
+        ("1", 99),
+    ]
     for name, kind in s.each({str(each): each for each in odd}):
         edit(s, name, kind=kind)
         replace(s, name, kind=kind)
@@ -131,7 +151,12 @@ def list_config_resources_in_every_version(s: Session) -> None:
         return reply | {"config_resources": sorted(each["resource_type"] for each in listed)}
 
     s.call("ListConfigResources", 0, keep=ours)
-    for kinds in s.each({str(kinds): kinds for kinds in [[], [2], [4], [2, 4, 2], [8], [16], [32], [0], [2, 99]]}):
+    for kinds in s.each(
+        {str(kinds): kinds for kinds in [[], [2], [4], [2, 4, 2], [8], [16], [32], [0], [2, 99]]}
+    ):
         s.call("ListConfigResources", 1, keep=ours, resource_types=kinds)
         if kinds in ([], [8]):
-            s.differs("A broker has no loggers to list or to set.", config_resources=[] if kinds else [TOPIC, BROKER])
+            s.differs(
+                "A broker has no loggers to list or to set.",
+                config_resources=[] if kinds else [TOPIC, BROKER],
+            )

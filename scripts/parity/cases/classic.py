@@ -49,7 +49,10 @@ def bad_joins(s: Session) -> None:
         "no protocol type": {"protocol_type": ""},
         "no protocols": {"protocols": []},
     }
-    mismatches = {"another type": {"protocol_type": "other"}, "other protocols": {"protocols": protocols("x")}}
+    mismatches = {
+        "another type": {"protocol_type": "other"},
+        "other protocols": {"protocols": protocols("x")},
+    }
     for version in [3, 9]:
         for fault in s.each(faults):
             group = new_group(s)
@@ -82,7 +85,9 @@ def bad_syncs_and_heartbeats(s: Session) -> None:
     for kind, name in [("test", "first"), ("other", "first"), ("test", "other")]:
         member.sync({member: b"ignored"}, protocol_type=kind, protocol_name=name)
     member.sync({}, protocol_type=None)
-    s.differs(TOLERATED, error_code=Error.NONE, protocol_type="test", protocol_name="first", assignment=b"all")
+    s.differs(
+        TOLERATED, error_code=Error.NONE, protocol_type="test", protocol_name="first", assignment=b"all"
+    )
 
 
 @case

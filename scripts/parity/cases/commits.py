@@ -5,13 +5,15 @@ from typing import Any
 from parity.codec import Message
 from parity.groups import Classic, Consumer, assignment, commit, committed, new_group, subscription
 from parity.requests import TOLERATED, codes, delete_topic
-from parity.transcript import ABSENT
 from parity.session import MISSING, Session, Topic, case
+from parity.transcript import ABSENT
 
 
 def delete_offsets(s: Session, group: str, *topics: Topic) -> None:
     partitions = [{"partition_index": index} for index in [0, 9]]
-    s.call("OffsetDelete", group_id=group, topics=[{"name": t.name, "partitions": partitions} for t in topics])
+    s.call(
+        "OffsetDelete", group_id=group, topics=[{"name": t.name, "partitions": partitions} for t in topics]
+    )
 
 
 @case
@@ -38,14 +40,22 @@ def offset_fetch_is_batched(s: Session) -> None:
     topic, groups = s.topic(), [new_group(s), new_group(s), new_group(s)]
     commit(s, groups[0], topic)
     commit(s, groups[2], topic, {"committed_offset": 7})
-    s.call("OffsetFetch", groups=[{"group_id": group, "topics": None} for group in groups], require_stable=True)
+    s.call(
+        "OffsetFetch", groups=[{"group_id": group, "topics": None} for group in groups], require_stable=True
+    )
     s.call("OffsetFetch")
 
 
 @case
 def odd_commits(s: Session) -> None:
     topic, group = s.topic(2), new_group(s)
-    commit(s, group, topic, {"committed_metadata": "m" * 4096}, {"partition_index": 1, "committed_metadata": "m" * 4097})
+    commit(
+        s,
+        group,
+        topic,
+        {"committed_metadata": "m" * 4096},
+        {"partition_index": 1, "committed_metadata": "m" * 4097},
+    )
     commit(s, group, topic, {"partition_index": -1})
     committed(s, group)
     commit(s, group, topic, {"committed_offset": 1}, {"committed_offset": -7})

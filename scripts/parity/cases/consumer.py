@@ -94,7 +94,9 @@ def the_assignment_follows_subscriptions_and_topics(s: Session) -> None:
     member.join(first)
     member.beat(subscribed_topic_names=[second.name])
     member.acknowledge()
-    s.call("CreatePartitions", topics=[{"name": second.name, "count": 3, "assignments": None}], timeout_ms=10_000)
+    s.call(
+        "CreatePartitions", topics=[{"name": second.name, "count": 3, "assignments": None}], timeout_ms=10_000
+    )
     member.beat()
     delete_topic(s, second)
     member.beat()

@@ -12,12 +12,18 @@ from parity.requests import LATEST, codes, list_offset, produce, producing, shar
 from parity.session import Error, Session, case
 from parity.transcript import ABSENT
 
-NAMED = "A damaged batch gets an error that names the fault, where Kafka gives UNKNOWN_SERVER_ERROR or no reply."
-CHECKED = "Offset deltas, record lengths and bytes after the batch are checked. Kafka stores some such batches."
+NAMED = (
+    "A damaged batch gets an error that names the fault, where Kafka gives UNKNOWN_SERVER_ERROR or no reply."
+)
+CHECKED = (
+    "Offset deltas, record lengths and bytes after the batch are checked. Kafka stores some such batches."
+)
 
 
 def old_message(magic: int) -> bytes:
-    body = bytes([magic, 0]) + (struct.pack(">q", T0) if magic else b"") + struct.pack(">ii", -1, 60) + bytes(60)
+    body = (
+        bytes([magic, 0]) + (struct.pack(">q", T0) if magic else b"") + struct.pack(">ii", -1, 60) + bytes(60)
+    )
     return struct.pack(">qiI", 0, len(body) + 4, zlib.crc32(body)) + body
 
 
@@ -25,7 +31,9 @@ def holding(payload: bytes, codec: str) -> bytes:
     return batch(3, codec, lambda _: payload)
 
 
-def offer(s: Session, variants: Mapping[str, bytes], declared: Mapping[str, tuple[str, Message]] | None = None) -> None:
+def offer(
+    s: Session, variants: Mapping[str, bytes], declared: Mapping[str, tuple[str, Message]] | None = None
+) -> None:
     """Offers each variant to a partition of its own. `declared` holds the differences, by variant."""
     topic = s.topic(len(variants))
     for partition, name in enumerate(s.each({name: name for name in variants})):
@@ -65,7 +73,10 @@ def framing(s: Session) -> None:
         "magic 3": batch(magic=3),
         "magic -1": batch(magic=-1),
     }
-    declared = {"length within the header": refused(NAMED, Error.CORRUPT_MESSAGE), "huge length": refused(NAMED)}
+    declared = {
+        "length within the header": refused(NAMED, Error.CORRUPT_MESSAGE),
+        "huge length": refused(NAMED),
+    }
     offer(s, variants, declared)
 
 
@@ -148,7 +159,9 @@ def records(s: Session) -> None:
         "null header key": record(headers=[(None, b"")]),
         "endless varint": sized(b"\0\0" + b"\xff" * 11),
     }
-    variants = {f"{name}, {codec}": batch([bad], codec) for name, bad in damaged.items() for codec in ["none", "gzip"]}
+    variants = {
+        f"{name}, {codec}": batch([bad], codec) for name, bad in damaged.items() for codec in ["none", "gzip"]
+    }
     offer(s, variants, dict.fromkeys(["length too large, gzip", "length too small, gzip"], refused(CHECKED)))
 
 
@@ -161,5 +174,7 @@ def compressed_payloads(s: Session) -> None:
         for name, payload in payloads.items():
             variants[f"{name}, {codec}"] = holding(payload, codec)
     text = [record(value=b"ab" * 100_000)]
-    variants["linked lz4 blocks"] = batch(text, "lz4", lambda data: lz4.frame.compress(data, block_linked=True))
+    variants["linked lz4 blocks"] = batch(
+        text, "lz4", lambda data: lz4.frame.compress(data, block_linked=True)
+    )
     offer(s, variants, dict.fromkeys(variants.keys() - {"empty, zstd"}, refused(NAMED)))

@@ -3,14 +3,14 @@
 from parity.batches import CODECS, batch, read_batches, record
 from parity.codec import Message
 from parity.connection import CLOSED
-from parity.transcript import ABSENT
 from parity.requests import STALE_ID, at, codes, delete_topic, fetch, fill, metadata, wanted
 from parity.session import MISSING, QUIET, Error, Session, Topic, case
+from parity.transcript import ABSENT
 
 KILO = batch([record(value=bytes(1000))])
 # Longer than a session waits, so that a reply shows that something other than the time ended the poll.
 FOREVER = 60_000
-ODD_VALUES = "In Fetch, a negative limit is 0 and an unknown isolation level is malformed. Kafka gives UNKNOWN_SERVER_ERROR."
+ODD_VALUES = "In Fetch, a negative limit is 0, and an unknown isolation level is malformed."
 
 
 def served(reply: Message) -> Message:
@@ -123,7 +123,9 @@ def a_fetch_that_claims_to_be_a_replica(s: Session) -> None:
     for version in [12, 18]:
         fetch(s, topic, version=version, replica_id=-2, replica_state={"replica_id": -2})
         fetch(s, topic, version=version, replica_id=7, replica_state={"replica_id": 7}, keep=served)
-        s.differs("Nodes do not replicate by Fetch, so every fetcher is a consumer.", error_codes=[0, 0], batches=1)
+        s.differs(
+            "Nodes do not replicate by Fetch, so every fetcher is a consumer.", error_codes=[0, 0], batches=1
+        )
 
 
 @case

@@ -43,7 +43,18 @@ def sequences_must_follow_on(s: Session) -> None:
 @case
 def a_new_epoch_starts_at_0_and_fences_the_old(s: Session) -> None:
     topic, producer = s.topic(), new_producer(s)
-    for epoch, sequence in [(1, 0), (2, 1), (2, 0), (1, 1), (1, 0), (0, 0), (2, 0), (2, 1), (32767, 0), (-1, 0)]:
+    for epoch, sequence in [
+        (1, 0),
+        (2, 1),
+        (2, 0),
+        (1, 1),
+        (1, 0),
+        (0, 0),
+        (2, 0),
+        (2, 1),
+        (32767, 0),
+        (-1, 0),
+    ]:
         write(s, topic, producer, sequence, epoch=epoch)
 
 
@@ -51,7 +62,7 @@ def a_new_epoch_starts_at_0_and_fences_the_old(s: Session) -> None:
 def an_unknown_producer_may_start_anywhere_once_there_are_records(s: Session) -> None:
     topic, producer = s.topic(), new_producer(s)
     write(s, s.topic(), producer, 7)
-    reason = "On a partition that never held a record, a producer must start at sequence 0, or its first batch is lost."
+    reason = "On a partition that never held a record, a producer must start at sequence 0."
     s.differs(reason, error_code=Error.OUT_OF_ORDER_SEQUENCE_NUMBER, base_offset=-1, log_start_offset=-1)
     fill(s, topic, batch())
     write(s, topic, producer, 7)

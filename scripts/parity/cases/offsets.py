@@ -46,7 +46,11 @@ def records_without_timestamps(s: Session) -> None:
     fill(s, topic, batch(2, base_timestamp=-1, max_timestamp=-1))
     list_offset(s, topic, 0)
     list_offset(s, topic, MAX_TIMESTAMP)
-    s.differs("Where no record has a timestamp, none has the largest. Kafka names the first.", offset=-1, leader_epoch=-1)
+    s.differs(
+        "Where no record has a timestamp, none has the largest. Kafka names the first.",
+        offset=-1,
+        leader_epoch=-1,
+    )
 
 
 @case
@@ -62,7 +66,12 @@ def odd_list_offsets_requests(s: Session) -> None:
     fill(s, topic, batch())
     first, second = ({"partition_index": index, "timestamp": LATEST} for index in range(2))
     twice = Error.INVALID_REQUEST
-    s.call("ListOffsets", keep=codes, replica_id=-1, topics=[{"name": topic.name, "partitions": [second, first, first]}])
+    s.call(
+        "ListOffsets",
+        keep=codes,
+        replica_id=-1,
+        topics=[{"name": topic.name, "partitions": [second, first, first]}],
+    )
     s.differs(MENTIONS, error_codes=[0, twice, twice])
     s.call("ListOffsets", replica_id=-1, topics=[{"name": topic.name}])
     s.differs(MENTIONS, {"topics": ABSENT, "topics/0/name": topic.name, "topics/0/partitions": []})
@@ -78,9 +87,13 @@ def offset_for_leader_epoch_in_every_version(s: Session) -> None:
     fill(s, topic, batch(3))
     for version in s.versions["OffsetForLeaderEpoch"]:
         for epoch in s.each({str(epoch): epoch for epoch in [-2, -1, 0, 1]}):
-            epoch_ends(s, topic, *({"partition": i, "leader_epoch": epoch} for i in range(3)), version=version)
+            epoch_ends(
+                s, topic, *({"partition": i, "leader_epoch": epoch} for i in range(3)), version=version
+            )
             if epoch == -2:
-                reason = "OffsetForLeaderEpoch finds no end for any negative epoch. Kafka takes -2 for a real one."
+                reason = (
+                    "OffsetForLeaderEpoch finds no end for any negative epoch. Kafka takes -2 for a real one."
+                )
                 s.differs(reason, leader_epoch=-1, end_offset=-1)
             epoch_ends(s, topic, {"current_leader_epoch": epoch}, version=version)
         epoch_ends(s, MISSING, {}, version=version)

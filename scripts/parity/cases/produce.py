@@ -47,7 +47,9 @@ def odd_requests(s: Session) -> None:
 @case
 def a_partition_named_twice(s: Session) -> None:
     topic = s.topic()
-    reason = "Both batches of a partition that a Produce names twice are stored. Kafka silently drops the first."
+    reason = (
+        "Both batches of a partition that a Produce names twice are stored. Kafka silently drops the first."
+    )
     s.call("Produce", keep=codes, **producing(share(topic, (0, batch(1)), (0, batch(2)))))
     s.differs(reason, error_codes=[0, 0])
     list_offset(s, topic, LATEST)
@@ -72,11 +74,15 @@ def every_framing_of_a_codec_is_accepted(s: Session) -> None:
     framings = {
         "raw snappy": batch(TEXT, "snappy", raw_snappy),
         "xerial snappy in small blocks": batch(TEXT, "snappy", lambda data: xerial_snappy(data, 1000)),
-        "gzip in two members": batch(TEXT, "gzip", lambda data: gzip.compress(data[:9]) + gzip.compress(data[9:])),
+        "gzip in two members": batch(
+            TEXT, "gzip", lambda data: gzip.compress(data[:9]) + gzip.compress(data[9:])
+        ),
         "lz4 with its size": frame(store_size=True),
         "lz4 with checksums": frame(content_checksum=True, block_checksum=True),
         "lz4 in large blocks": frame(block_size=lz4.frame.BLOCKSIZE_MAX4MB),
-        "zstd without its size": batch(TEXT, "zstd", zstandard.ZstdCompressor(write_content_size=False).compress),
+        "zstd without its size": batch(
+            TEXT, "zstd", zstandard.ZstdCompressor(write_content_size=False).compress
+        ),
         "zstd with a checksum": batch(TEXT, "zstd", zstandard.ZstdCompressor(write_checksum=True).compress),
     }
     topic = s.topic(len(framings))

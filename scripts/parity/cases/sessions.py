@@ -102,7 +102,9 @@ def a_deleted_topic_is_reported(s: Session) -> None:
                 fill(s, s.topic(name=topic.name), batch())
             reader.poll()
             if version >= 13:
-                s.differs(STALE_ID, {"partitions/0/error_code": Error.UNKNOWN_TOPIC_ID, "aborted_transactions": []})
+                s.differs(
+                    STALE_ID, {"partitions/0/error_code": Error.UNKNOWN_TOPIC_ID, "aborted_transactions": []}
+                )
 
 
 @case

@@ -19,7 +19,10 @@ def without_defaults(reply: Message) -> Message:
 
 def declare_write_caching(s: Session, within: str, source: int, **more: object) -> None:
     fields = {"name": "write.caching", "value": "false", "read_only": False, "is_sensitive": False}
-    entry = {f"{within}/0/configs/write.caching/{key}": value for key, value in (fields | {"config_source": source} | more).items()}
+    entry = {
+        f"{within}/0/configs/write.caching/{key}": value
+        for key, value in (fields | {"config_source": source} | more).items()
+    }
     s.differs("Topics have one more setting, write.caching.", entry)
 
 
@@ -29,7 +32,15 @@ def describe_configs_in_every_version(s: Session) -> None:
     for version in s.versions["DescribeConfigs"]:
         for more in [False, True]:
             keys = [*READ_BY_TOOLS, "no.such"]
-            describe_configs(s, topic.name, keys, version=version, keep=without_defaults, include_synonyms=more, include_documentation=more)
+            describe_configs(
+                s,
+                topic.name,
+                keys,
+                version=version,
+                keep=without_defaults,
+                include_synonyms=more,
+                include_documentation=more,
+            )
         describe_configs(s, MISSING.name, READ_BY_TOOLS, version=version)
 
 
@@ -50,7 +61,7 @@ def every_topic_setting_is_described(s: Session) -> None:
     s.call("CreateTopics", topics=[new_topic(name)])
     s.differs(MIN_INSYNC, plain)
     declare_write_caching(s, "topics", DEFAULT)
-    for keys in [None, []]:
+    for keys in [None, list[str]()]:
         s.call("DescribeConfigs", resources=[resource(name, configuration_keys=keys)])
         s.differs(MIN_INSYNC, plain)
         declare_write_caching(s, "results", DEFAULT, synonyms=[], config_type=1)
@@ -81,7 +92,9 @@ def broker_settings_are_described(s: Session) -> None:
 @case
 def odd_resources(s: Session) -> None:
     topic = s.topic()
-    for name, kind in s.each({str(each): each for each in [("a b", 2), ("", 2), ("2", 4), ("x", 4), ("1", 0), ("1", 99)]}):
+    for name, kind in s.each(
+        {str(each): each for each in [("a b", 2), ("", 2), ("2", 4), ("x", 4), ("1", 0), ("1", 99)]}
+    ):
         describe_configs(s, name, ["retention.ms"], kind)
     s.call("DescribeConfigs", resources=[resource(topic.name, configuration_keys=["retention.ms"])] * 2)
     s.call("DescribeConfigs")

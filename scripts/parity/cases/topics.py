@@ -5,11 +5,30 @@ from typing import Any
 
 from parity.batches import batch
 from parity.codec import Message
-from parity.requests import LATEST, MENTIONS, TOLERATED, codes, delete_topic, fetch, fill, list_offset, metadata, produce
+from parity.requests import (
+    LATEST,
+    MENTIONS,
+    TOLERATED,
+    codes,
+    delete_topic,
+    fetch,
+    fill,
+    list_offset,
+    metadata,
+    produce,
+)
 from parity.session import MISSING, Error, Session, case, new_topic
 from parity.transcript import ABSENT
 
-BAD_NAMES = {"empty": "", "dot": ".", "dots": "..", "space": "a b", "slash": "a/b", "é": "é", "long": "x" * 250}
+BAD_NAMES = {
+    "empty": "",
+    "dot": ".",
+    "dots": "..",
+    "space": "a b",
+    "slash": "a/b",
+    "é": "é",
+    "long": "x" * 250,
+}
 
 
 def only(*names: str) -> Callable[[Message], Message]:
@@ -23,7 +42,9 @@ def create(s: Session, *topics: Message, version: int | None = None, **fields: A
     def brief(reply: Message) -> Message:
         for each in reply["topics"]:
             if each.get("configs"):
-                each["configs"] = [c for c in each["configs"] if c["name"] in ("retention.ms", "cleanup.policy")]
+                each["configs"] = [
+                    c for c in each["configs"] if c["name"] in ("retention.ms", "cleanup.policy")
+                ]
         return reply
 
     s.call("CreateTopics", version, keep=brief, topics=list(topics), **fields)
@@ -46,7 +67,12 @@ def metadata_in_every_version(s: Session) -> None:
         s.call("Metadata", version, keep=only(first.name, second.name), topics=[])
         if version > 0:
             s.call("Metadata", version, keep=only(first.name, second.name), topics=None)
-    s.call("Metadata", 0, keep=lambda reply: {"error_codes": sorted(set(codes(reply)["error_codes"]))}, topics=None)
+    s.call(
+        "Metadata",
+        0,
+        keep=lambda reply: {"error_codes": sorted(set(codes(reply)["error_codes"]))},
+        topics=None,
+    )
     s.differs(TOLERATED, outcome=ABSENT, error_codes=[0])
 
 
@@ -92,7 +118,9 @@ def metadata_creates_a_topic_only_if_allowed(s: Session) -> None:
     for version in [0, 3, 4, s.versions["Metadata"][-1]]:
         name = s.name()
         s.call("Metadata", version, keep=codes, topics=[{"name": name}], allow_auto_topic_creation=True)
-        reason = "The Metadata request that creates a topic already lists it. Kafka makes the client ask again."
+        reason = (
+            "The Metadata request that creates a topic already lists it. Kafka makes the client ask again."
+        )
         s.differs(reason, error_codes=[0, 0, 0] if version >= 13 else [0, 0])
         await_topic(s, name)
         metadata(s, name)
@@ -111,7 +139,9 @@ def create_topics_in_every_version(s: Session) -> None:
 
 @case
 def create_topics_checks_names(s: Session) -> None:
-    for name in s.each(BAD_NAMES | {"longest": s.name().ljust(249, "x"), "the quorum's": "__cluster_metadata"}):
+    for name in s.each(
+        BAD_NAMES | {"longest": s.name().ljust(249, "x"), "the quorum's": "__cluster_metadata"}
+    ):
         create(s, new_topic(name))
     name = s.name()
     create(s, new_topic(f"{name}.a"))

@@ -10,7 +10,7 @@ from confluent_kafka import admin as api
 
 from interop.drivers.python.driver_loop import ADDRESS, MODE, commands, input_closed, say
 
-COMMON = {"bootstrap.servers": ADDRESS, "client.id": "driver"}
+COMMON: dict[str, Any] = {"bootstrap.servers": ADDRESS, "client.id": "driver"}
 
 
 def produce(topic: str, codec: str, idempotent: str, *records: str) -> None:
@@ -40,12 +40,13 @@ def consume(topic: str, group: str, limit: str) -> None:
             continue
         if record.error():
             raise kafka.KafkaException(record.error())
-        [(name, text)] = record.headers()
-        fields = b",".join([record.key(), record.value(), name.encode(), text])
+        [(name, text)] = dict(record.headers() or []).items()
+        assert isinstance(text, bytes)
+        fields = b",".join([record.key() or b"", record.value() or b"", name.encode(), text])
         say("record", record.partition(), record.offset(), fields.decode())
         left -= 1
         try:
-            consumer.commit(record, asynchronous=False)
+            consumer.commit(message=record, asynchronous=False)
         except kafka.KafkaException as error:
             say("uncommitted", error)
     consumer.close()
