@@ -11,7 +11,7 @@ import textwrap
 import traceback
 
 import parity.cases  # noqa: F401
-from harness import HarnessError, Kafka, Penstock, run_script
+from harness import ROOT, HarnessError, Kafka, Penstock, run_script
 from parity.session import CASES, Case, Session, Target
 from parity.transcript import Step, differences, summary
 
@@ -56,6 +56,13 @@ def unsent(penstock: Target) -> list[str]:
     ]
 
 
+def undocumented(declared: set[str]) -> list[str]:
+    page = (ROOT / "docs" / "protocol.md").read_text()
+    return [
+        f"docs/protocol.md has no row for: {each}" for each in sorted(declared) if f"| {each} |" not in page
+    ]
+
+
 def report(name: str, problems: list[str], verbose: bool) -> bool:
     print("FAILED" if problems else "ok    ", name, flush=True)
     shown = problems if verbose else problems[:MOST_LINES]
@@ -74,7 +81,7 @@ def main() -> int:
     if arguments.list:
         print(*names, sep="\n")
         return 0
-    results, compared, reasons = [], 0, set[str]()
+    results, compared, declared = [], 0, set[str]()
     with contextlib.ExitStack() as stack:
         ours = stack.enter_context(Penstock(SETTINGS, cores=2))
         address = arguments.kafka or stack.enter_context(Kafka(SETTINGS)).address
@@ -86,15 +93,16 @@ def main() -> int:
                 report(name, [*their_trouble, *trouble, *differences(theirs, steps)], arguments.verbose)
             )
             compared += len(theirs)
-            reasons |= {reason for step in theirs for reason, _ in step.declared}
+            declared |= {each for step in theirs for each, _ in step.declared}
             for step in theirs if arguments.verbose else []:
                 print(f"       {step.where}: {summary(step)}")
             # Raises, with Penstock's last words, if the case has ended it.
             _ = ours.pid
         if not arguments.names:
             results.append(report("every advertised version is sent", unsent(penstock), arguments.verbose))
-    print("\nDeliberate differences:" if reasons else "", *sorted(reasons), sep="\n- ")
-    print(f"\n{compared} replies compared\n{results.count(True)} passed, {results.count(False)} failed")
+    results.append(report("every difference is documented", undocumented(declared), arguments.verbose))
+    print(f"\n{compared} replies compared, with {len(declared)} deliberate differences")
+    print(f"{results.count(True)} passed, {results.count(False)} failed")
     return 0 if all(results) else 1
 
 

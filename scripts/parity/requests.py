@@ -11,19 +11,13 @@ MIB = 1 << 20
 LATEST, EARLIEST, MAX_TIMESTAMP = -1, -2, -3
 SET, DELETE, APPEND, SUBTRACT = range(4)
 
-NO_LOG_START = (
-    "A refused batch gets log start offset -1, as most are refused before they reach the partition's core."
-)
-NO_APPEND_TIME = (
-    "A retry on a CreateTime topic gets append time -1 like its original. Kafka gives the create time."
-)
+NO_LOG_START = "A refused batch gets log start offset -1."
+NO_APPEND_TIME = "A retry on a CreateTime topic gets append time -1, like its original."
 STALE_ID = "The id of a deleted topic is UNKNOWN_TOPIC_ID in a long poll or a session too."
 TOLERATED = (
     "A null topic list in Metadata v0 or OffsetFetch v1, or a null protocol in SyncGroup v5, is served."
 )
-MENTIONS = (
-    "A reply mirrors a request that names something twice, or a topic with no partitions. Kafka merges those."
-)
+MENTIONS = "A reply mirrors a request that names something twice, or a topic with no partitions."
 
 
 def codes(reply: Message) -> Message:

@@ -163,13 +163,14 @@ class Session:
         """Records something other than a reply."""
         self.transcript.add(self._where(), "", facts)
 
-    def differs(self, reason: str, values: Message | None = None, **more: Any) -> None:
+    def differs(self, difference: str, values: Message | None = None, **more: Any) -> None:
         """Declares that Penstock's last reply is Kafka's, but for these values.
 
         Each key is the end of a path, and may hold `*`. The case fails if Kafka's reply has them already.
+        `difference` must be the first cell of a row in docs/protocol.md, which gives the reason.
         """
         if self._recording:
-            self.transcript.steps[-1].declared.append((reason, (values or {}) | more))
+            self.transcript.steps[-1].declared.append((difference, (values or {}) | more))
 
     def each(self, variants: dict[str, Any]) -> Iterator[Any]:
         """Yields each variant, and names it in the steps that are recorded meanwhile."""

@@ -48,7 +48,7 @@ SETS = {"partitions", "subscribed_topic_names"}
 class Step:
     where: str
     values: dict[str, Any]
-    # Each deliberate difference: its reason, and Penstock's values by the ends of their paths.
+    # Each deliberate difference: its wording, and Penstock's values by the ends of their paths.
     declared: list[tuple[str, Message]] = field(default_factory=list)
 
 
@@ -101,13 +101,13 @@ def differences(kafka: list[Step], penstock: list[Step]) -> Iterator[str]:
     for theirs, ours in zip(kafka, penstock, strict=False):
         paths = list(theirs.values | ours.values)
         expected = dict(theirs.values)
-        for reason, values in theirs.declared:
+        for difference, values in theirs.declared:
             before = dict(expected)
             for end, value in values.items():
                 matching = [path for path in paths if fnmatchcase(path, f"*/{end}")]
                 expected |= dict.fromkeys(matching or ([] if value == ABSENT else [f"/{end}"]), value)
             if expected == before:
-                yield f"{theirs.where}: Kafka no longer differs: {reason}"
+                yield f"{theirs.where}: Kafka no longer differs: {difference}"
         if "/outcome" in theirs.values.keys() ^ ours.values.keys() and not theirs.declared:
             yield f"{theirs.where}: Kafka: {summary(theirs)}; Penstock: {summary(ours)}"
             continue

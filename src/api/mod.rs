@@ -33,6 +33,8 @@ mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
+#[cfg(test)]
+mod page;
 mod produce;
 mod reply;
 mod sync_group;

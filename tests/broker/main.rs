@@ -4,7 +4,9 @@ mod harness;
 
 mod bad_batches;
 mod bad_frames;
+mod commits;
 mod compaction;
+mod connections;
 mod fetching;
 mod full_disk;
 mod groups;

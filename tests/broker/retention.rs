@@ -1,6 +1,7 @@
 //! Old records go, their files with them, and nothing brings them back.
 
-use penstock::types::Timestamp;
+use penstock::types::{ProducerId, Timestamp};
+use penstock::wire::set_producer;
 
 use crate::harness::requests::{batch, record};
 use crate::harness::{Broker, ErrorCode, wait_until};
@@ -28,6 +29,23 @@ fn a_quiet_topic_expires_wholly_and_its_offsets_go_on() {
     assert_eq!(connection.start("t", 0), 3);
     assert_eq!(connection.produce("t", 0, batch("next")), Ok(3));
     assert_eq!(connection.values("t", 1), ["young"]);
+}
+
+#[test]
+fn a_producer_outlives_its_expired_records_and_a_restart() {
+    let mut broker = Broker::with(OFTEN);
+    broker.connect().create_topic("t", 1, &["retention.ms=1"]);
+    let id = ProducerId(broker.connect().new_producer_id());
+    let send = |broker: &Broker, sequence| {
+        let mut batch = batch("x");
+        set_producer(&mut batch, id, 0, sequence);
+        broker.connect().produce("t", 0, batch)
+    };
+    assert_eq!([0, 1].map(|sequence| send(&broker, sequence)), [Ok(0), Ok(1)]);
+    wait_until("the records expire", || broker.connect().start("t", 0) == 2);
+    broker.kill_and_restart();
+    let outcomes = [1, 5, 2].map(|sequence| send(&broker, sequence));
+    assert_eq!(outcomes, [Ok(1), Err(ErrorCode::OutOfOrderSequenceNumber), Ok(2)]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::fs;
 use std::os::unix::fs::FileExt;
 use std::process::Command;
 
+use crate::harness::librdkafka::commit;
 use crate::harness::requests::{batch, offsets, produce};
 use crate::harness::{Broker, ErrorCode, files_below, wait_until};
 
@@ -24,7 +25,7 @@ fn written(broker_settings: &[&str], topic_settings: &[&str], acks: i16) -> Brok
 }
 
 /// Damages the marker in a copy of the data directory, and asks a second broker what it makes of that.
-fn marker_is_synced(broker: &Broker) -> bool {
+fn marker_is_synced_in(broker: &Broker, topic: &str) -> bool {
     let mut copy = Broker::unstarted(&[]);
     assert!(
         Command::new("cp").arg("-R").args([&broker.data_dir, &copy.data_dir]).status().unwrap().success()
@@ -38,11 +39,15 @@ fn marker_is_synced(broker: &Broker) -> bool {
     let (file, position) = files_below(&copy.data_dir.join("journal")).iter().find_map(holds_marker).unwrap();
     file.write_all_at(b"?", position as u64).unwrap();
     copy.start();
-    match copy.connect().list_offset("t", 0, -1) {
+    match copy.connect().list_offset(topic, 0, -1) {
         Err(ErrorCode::KafkaStorageError) => true,
         Ok(0) => false,
         other => panic!("the log ends at {other:?}"),
     }
+}
+
+fn marker_is_synced(broker: &Broker) -> bool {
+    marker_is_synced_in(broker, "t")
 }
 
 #[test]
@@ -56,6 +61,16 @@ fn write_caching_turns_the_sync_off_and_a_topic_has_the_last_word() {
     assert!(!marker_is_synced(&written(&[], &["write.caching=true"], -1)));
     assert!(!marker_is_synced(&written(&["write.caching=true"], &[], -1)));
     assert!(marker_is_synced(&written(&["write.caching=true"], &["write.caching=false"], -1)));
+}
+
+#[test]
+fn commits_are_synced_unless_the_broker_caches_writes() {
+    for (caching, synced) in [("write.caching=false", true), ("write.caching=true", false)] {
+        let broker = Broker::with(&["offsets.topic.num.partitions=1", caching]);
+        broker.connect().create_topic("t", 1, &[]);
+        (0..3).for_each(|offset| commit(&broker, MARKER, "t", offset));
+        assert_eq!(marker_is_synced_in(&broker, "__consumer_offsets"), synced, "{caching}");
+    }
 }
 
 #[test]

@@ -111,8 +111,8 @@ def the_offsets_topic_is_internal(s: Session) -> None:
     produce(s, topic, batch())
     trim(s, topic, 0)
     grow(s, grown(topic.name, 9), validate_only=True)
-    reason = "The offsets topic cannot gain partitions, since groups would lose their offsets."
-    s.differs(reason, error_code=Error.INVALID_REQUEST)
+    difference = "The offsets topic cannot gain partitions."
+    s.differs(difference, error_code=Error.INVALID_REQUEST)
 
 
 @case

@@ -10,9 +10,7 @@ from parity.transcript import ABSENT
 
 KEYS = ["retention.ms", "segment.ms", "cleanup.policy"]
 UNKNOWN_NAME = "An unknown setting is INVALID_CONFIG on a broker too, and when it is deleted."
-BAD_EDIT = (
-    "A malformed change of settings is INVALID_REQUEST, where Kafka gives UNKNOWN_SERVER_ERROR or no reply."
-)
+BAD_EDIT = "A malformed change of settings is INVALID_REQUEST."
 Edit = tuple[int, str, str | None]
 
 

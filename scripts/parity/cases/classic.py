@@ -59,8 +59,8 @@ def bad_joins(s: Session) -> None:
             Classic(s, group).join(version, **fault)
             describe(s, group)
             if fault.keys() & {"protocol_type", "protocols"}:
-                reason = "A refused JoinGroup leaves no empty group behind."
-                s.differs(reason, error_code=Error.GROUP_ID_NOT_FOUND, group_state="Dead")
+                difference = "A refused JoinGroup leaves no empty group behind."
+                s.differs(difference, error_code=Error.GROUP_ID_NOT_FOUND, group_state="Dead")
         live = Classic(s, new_group(s)).settle()
         for fault in s.each(faults | mismatches):
             Classic(s, live.group).join(version, **fault)

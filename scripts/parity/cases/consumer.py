@@ -32,8 +32,8 @@ def a_member_joins_and_leaves_in_every_version(s: Session) -> None:
 @case
 def the_heartbeat_interval(s: Session) -> None:
     Consumer(s, new_group(s)).join(s.topic(), keep=None)
-    reason = "Members of a KIP-848 group that has just changed are called back sooner, so it settles sooner."
-    s.differs(reason, heartbeat_interval_ms=500)
+    difference = "Members of a KIP-848 group that has just changed are called back sooner."
+    s.differs(difference, heartbeat_interval_ms=500)
 
 
 @case

@@ -12,12 +12,8 @@ from parity.requests import LATEST, codes, list_offset, produce, producing, shar
 from parity.session import Error, Session, case
 from parity.transcript import ABSENT
 
-NAMED = (
-    "A damaged batch gets an error that names the fault, where Kafka gives UNKNOWN_SERVER_ERROR or no reply."
-)
-CHECKED = (
-    "Offset deltas, record lengths and bytes after the batch are checked. Kafka stores some such batches."
-)
+NAMED = "A damaged batch gets an error that names the fault."
+CHECKED = "Offset deltas, record lengths and bytes after the batch are checked."
 
 
 def old_message(magic: int) -> bytes:
@@ -46,8 +42,8 @@ def offer(
             s.differs(*declared[name])
 
 
-def refused(reason: str, code: Error = Error.INVALID_RECORD, *blamed: int) -> tuple[str, Message]:
-    return reason, {"error_code": code, "blamed": list(blamed), "stored": 0}
+def refused(difference: str, code: Error = Error.INVALID_RECORD, *blamed: int) -> tuple[str, Message]:
+    return difference, {"error_code": code, "blamed": list(blamed), "stored": 0}
 
 
 def plain_and_compressed(variants: dict[str, Callable[[str], bytes]]) -> dict[str, bytes]:
@@ -134,9 +130,9 @@ def offset_deltas(s: Session) -> None:
     }
     blamed = {"repeated": [1], "swapped": [0, 1], "negative": [0], "beyond the last": [1]}
     declared = {
-        f"{name}, {codec}": refused(reason, Error.INVALID_RECORD, *indexes)
+        f"{name}, {codec}": refused(difference, Error.INVALID_RECORD, *indexes)
         for name, indexes in blamed.items()
-        for codec, reason in [("none", CHECKED), ("gzip", NAMED)]
+        for codec, difference in [("none", CHECKED), ("gzip", NAMED)]
     }
     offer(s, plain_and_compressed(variants), declared)
 

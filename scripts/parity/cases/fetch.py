@@ -172,8 +172,8 @@ def an_error_answers_a_long_poll_at_once(s: Session) -> None:
     s.call("Fetch", min_bytes=1, max_wait_ms=FOREVER)
     s.send("Fetch", topics=[wanted(topic, at(0), at(0, 2))], min_bytes=1, max_wait_ms=FOREVER)
     s.receive(patience=3, keep=codes)
-    reason = "An unknown partition ends a long poll at once, like any error. Kafka waits for the others."
-    s.differs(reason, outcome=ABSENT, error_codes=[0, 0, Error.UNKNOWN_TOPIC_OR_PARTITION])
+    difference = "An unknown partition ends a long poll at once, like any error."
+    s.differs(difference, outcome=ABSENT, error_codes=[0, 0, Error.UNKNOWN_TOPIC_OR_PARTITION])
 
 
 @case

@@ -62,8 +62,8 @@ def a_new_epoch_starts_at_0_and_fences_the_old(s: Session) -> None:
 def an_unknown_producer_may_start_anywhere_once_there_are_records(s: Session) -> None:
     topic, producer = s.topic(), new_producer(s)
     write(s, s.topic(), producer, 7)
-    reason = "On a partition that never held a record, a producer must start at sequence 0."
-    s.differs(reason, error_code=Error.OUT_OF_ORDER_SEQUENCE_NUMBER, base_offset=-1, log_start_offset=-1)
+    difference = "On a partition that never held a record, a producer must start at sequence 0."
+    s.differs(difference, error_code=Error.OUT_OF_ORDER_SEQUENCE_NUMBER, base_offset=-1, log_start_offset=-1)
     fill(s, topic, batch())
     write(s, topic, producer, 7)
     write(s, topic, producer, 8)

@@ -47,7 +47,7 @@ def records_without_timestamps(s: Session) -> None:
     list_offset(s, topic, 0)
     list_offset(s, topic, MAX_TIMESTAMP)
     s.differs(
-        "Where no record has a timestamp, none has the largest. Kafka names the first.",
+        "Where no record has a timestamp, none has the largest.",
         offset=-1,
         leader_epoch=-1,
     )
@@ -91,10 +91,8 @@ def offset_for_leader_epoch_in_every_version(s: Session) -> None:
                 s, topic, *({"partition": i, "leader_epoch": epoch} for i in range(3)), version=version
             )
             if epoch == -2:
-                reason = (
-                    "OffsetForLeaderEpoch finds no end for any negative epoch. Kafka takes -2 for a real one."
-                )
-                s.differs(reason, leader_epoch=-1, end_offset=-1)
+                difference = "OffsetForLeaderEpoch finds no end for any negative epoch."
+                s.differs(difference, leader_epoch=-1, end_offset=-1)
             epoch_ends(s, topic, {"current_leader_epoch": epoch}, version=version)
         epoch_ends(s, MISSING, {}, version=version)
     epoch_ends(s, topic, {}, {})

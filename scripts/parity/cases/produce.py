@@ -47,13 +47,11 @@ def odd_requests(s: Session) -> None:
 @case
 def a_partition_named_twice(s: Session) -> None:
     topic = s.topic()
-    reason = (
-        "Both batches of a partition that a Produce names twice are stored. Kafka silently drops the first."
-    )
+    difference = "Both batches of a partition that a Produce names twice are stored."
     s.call("Produce", keep=codes, **producing(share(topic, (0, batch(1)), (0, batch(2)))))
-    s.differs(reason, error_codes=[0, 0])
+    s.differs(difference, error_codes=[0, 0])
     list_offset(s, topic, LATEST)
-    s.differs(reason, offset=3)
+    s.differs(difference, offset=3)
 
 
 @case

@@ -75,8 +75,8 @@ def a_session_on_another_connection(s: Session) -> None:
     reader = Reader(s, topic, 1)
     s.connection = s.connect()
     reader.poll()
-    reason = "A fetch session belongs to its connection. A client that reconnects opens a new one."
-    s.differs(reason, error_code=Error.FETCH_SESSION_ID_NOT_FOUND, session_id=0)
+    difference = "A fetch session belongs to its connection."
+    s.differs(difference, error_code=Error.FETCH_SESSION_ID_NOT_FOUND, session_id=0)
 
 
 @case

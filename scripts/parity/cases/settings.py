@@ -6,7 +6,7 @@ from parity.session import BROKER, MISSING, Error, Session, case, new_topic
 from parity.transcript import ABSENT
 
 ON_TOPIC, DEFAULT = 1, 5
-MIN_INSYNC = "min.insync.replicas is a plain default. Kafka sets it for the cluster when it first starts."
+MIN_INSYNC = "min.insync.replicas is a plain default."
 READ_BY_TOOLS = ["cleanup.policy", "retention.ms", "max.message.bytes", "message.timestamp.type"]
 
 
@@ -51,8 +51,8 @@ def synonyms_end_with_the_default(s: Session) -> None:
     describe_configs(s, topic.name, ["retention.ms"], include_synonyms=True)
     default = {"name": "log.retention.ms", "value": "604800000", "source": DEFAULT}
     synonym = {f"results/0/configs/retention.ms/synonyms/0/{key}": value for key, value in default.items()}
-    reason = "A setting's synonyms always end with its default, under its main name. Kafka leaves some out."
-    s.differs(reason, synonym, synonyms=ABSENT)
+    difference = "A setting's synonyms always end with its default, under its main name."
+    s.differs(difference, synonym, synonyms=ABSENT)
 
 
 @case

@@ -118,10 +118,8 @@ def metadata_creates_a_topic_only_if_allowed(s: Session) -> None:
     for version in [0, 3, 4, s.versions["Metadata"][-1]]:
         name = s.name()
         s.call("Metadata", version, keep=codes, topics=[{"name": name}], allow_auto_topic_creation=True)
-        reason = (
-            "The Metadata request that creates a topic already lists it. Kafka makes the client ask again."
-        )
-        s.differs(reason, error_codes=[0, 0, 0] if version >= 13 else [0, 0])
+        difference = "The Metadata request that creates a topic already lists it."
+        s.differs(difference, error_codes=[0, 0, 0] if version >= 13 else [0, 0])
         await_topic(s, name)
         metadata(s, name)
 

@@ -16,6 +16,8 @@ use super::{Connection, files_below, wait_for};
 
 pub struct Broker {
     pub address: SocketAddr,
+    /// Listeners beside the one on `address`, each as `NAME://HOST:PORT`.
+    pub more_listeners: Vec<String>,
     pub data_dir: PathBuf,
     pub cores: usize,
     /// The binary, after any programs that set the scene and then `exec` it.
@@ -38,6 +40,7 @@ impl Broker {
         let home = TempDir::with_prefix("penstock-test-").unwrap();
         Self {
             address: reservation.local_addr().unwrap().as_socket().unwrap(),
+            more_listeners: Vec::new(),
             data_dir: home.path().join("data"),
             cores: 2,
             program: vec![env!("CARGO_BIN_EXE_penstock").into()],
@@ -64,7 +67,8 @@ impl Broker {
         let output = |name| File::create(self.home.path().join(name)).unwrap();
         let mut command = Command::new(&self.program[0]);
         command.args(&self.program[1..]).args(["serve", "--data-dir"]).arg(&self.data_dir);
-        command.args([format!("--listen={}", self.address), format!("--cores={}", self.cores)]);
+        let listeners = [&[self.address.to_string()], &self.more_listeners[..]].concat().join(",");
+        command.args([format!("--listen={listeners}"), format!("--cores={}", self.cores)]);
         command.args(&self.settings).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.stdin(Stdio::null()).stdout(output("stdout")).stderr(output("stderr"));
         self.process = Some(command.spawn().unwrap());
@@ -74,11 +78,21 @@ impl Broker {
     fn try_start(&mut self) -> Result<(), ExitStatus> {
         self.spawn();
         self.address = wait_for("the broker listens or ends", || {
-            let output = self.output("stdout");
-            let address = || output.split_once("listening on ")?.1.split_once('\n')?.0.parse().ok();
-            address().map(Ok).or_else(|| self.ended().map(Err))
+            self.addresses().first().copied().map(Ok).or_else(|| self.ended().map(Err))
         })?;
         Ok(())
+    }
+
+    /// Where the latest start has said that it listens, in the order of the listeners.
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        let output = self.output("stdout");
+        let line = output.split_once("listening on ").and_then(|(_, rest)| rest.split_once('\n'));
+        line.iter().flat_map(|(list, _)| list.split(" and ")).map(|it| it.parse().unwrap()).collect()
+    }
+
+    /// Adds a `KEY=VALUE` for later starts.
+    pub fn set(&mut self, setting: &str) {
+        self.settings.push(format!("--set={setting}"));
     }
 
     pub fn start(&mut self) {

@@ -32,6 +32,8 @@ spoken! {
     JoinGroupRequest = 3,
     ListOffsetsRequest = 7,
     MetadataRequest = 12,
+    OffsetCommitRequest = 8,
+    OffsetFetchRequest = 7,
     ProduceRequest = 9,
 }
 

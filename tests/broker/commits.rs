@@ -1,0 +1,68 @@
+//! Committed offsets, and the topic that holds them.
+
+use kafka_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use kafka_protocol::messages::*;
+
+use crate::harness::requests::{batch, name, outcome, text};
+use crate::harness::{Broker, Connection, ErrorCode, wait_for, wait_until};
+
+const OFFSETS_TOPIC: &str = "__consumer_offsets";
+const PARTITIONS: i32 = 500;
+
+/// Commits this offset for every partition of `t`, and says whether all were taken.
+fn commit(connection: &mut Connection, offset: i64) -> bool {
+    let partitions = (0..PARTITIONS).map(|index| {
+        OffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(offset)
+    });
+    let topic =
+        OffsetCommitRequestTopic::default().with_name(name("t")).with_partitions(partitions.collect());
+    let request = OffsetCommitRequest::default().with_group_id(GroupId(text("g"))).with_topics(vec![topic]);
+    connection.call(&request).topics[0].partitions.iter().all(|partition| partition.error_code == 0)
+}
+
+fn committed(connection: &mut Connection) -> Result<Vec<i64>, ErrorCode> {
+    let request = OffsetFetchRequest::default().with_group_id(GroupId(text("g"))).with_topics(None);
+    let reply = connection.call(&request);
+    let partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
+    outcome(reply.error_code, partitions.map(|partition| partition.committed_offset).collect())
+}
+
+fn with_a_commit() -> Broker {
+    let broker = Broker::new();
+    broker.connect().create_topic("t", PARTITIONS, &[]);
+    wait_until("the coordinator is ready", || commit(&mut broker.connect(), 0));
+    broker
+}
+
+#[test]
+fn a_loading_coordinator_never_answers_from_part_of_its_log() {
+    let mut broker = with_a_commit();
+    let mut connection = broker.connect();
+    assert!((1..=100).all(|offset| commit(&mut connection, offset)));
+    broker.kill_and_restart();
+    let mut connection = broker.connect();
+    let first_answer = wait_for("the coordinator has loaded", || {
+        Some(committed(&mut connection)).filter(|answer| *answer != Err(ErrorCode::CoordinatorLoadInProgress))
+    });
+    assert_eq!(first_answer, Ok(vec![100; PARTITIONS as usize]));
+}
+
+#[test]
+fn clients_cannot_make_write_or_delete_the_offsets_topic() {
+    let topic = create_topics_request::CreatableTopic::default()
+        .with_name(name(OFFSETS_TOPIC))
+        .with_num_partitions(1)
+        .with_replication_factor(1);
+    let created = Broker::new().connect().call(&CreateTopicsRequest::default().with_topics(vec![topic]));
+    assert_eq!(outcome(created.topics[0].error_code, ()), Err(ErrorCode::InvalidRequest));
+
+    let broker = with_a_commit();
+    let mut connection = broker.connect();
+    assert_eq!(connection.produce(OFFSETS_TOPIC, 0, batch("x")), Err(ErrorCode::InvalidTopicException));
+    let deleted =
+        connection.call(&DeleteTopicsRequest::default().with_topic_names(vec![name(OFFSETS_TOPIC)]));
+    assert_eq!(outcome(deleted.responses[0].error_code, ()), Err(ErrorCode::InvalidRequest));
+    assert_eq!(committed(&mut connection), Ok(vec![0; PARTITIONS as usize]));
+}
