@@ -38,9 +38,22 @@ pub struct BrokerConfig {
     pub write_caching: bool,
     pub producer_id_expiration: Duration,
     pub retention_check_interval: Duration,
+    pub replication: ReplicationConfig,
     pub cleaner: CleanerConfig,
     pub groups: GroupConfig,
     pub offsets: OffsetsConfig,
+}
+
+/// Rates are in bytes a second, for the whole node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReplicationConfig {
+    pub max_lag: Duration,
+    pub return_leaders: bool,
+    /// Whether consumers are sent to a replica in their own rack (KIP-392).
+    pub rack_aware_reads: bool,
+    pub leader_rate: Option<u64>,
+    pub follower_rate: Option<u64>,
+    pub log_dirs_rate: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -113,6 +126,14 @@ impl BrokerConfig {
             write_caching: layers.get(WRITE_CACHING),
             producer_id_expiration: layers.millis(PRODUCER_EXPIRY),
             retention_check_interval: layers.millis(RETENTION_CHECK),
+            replication: ReplicationConfig {
+                max_lag: layers.millis(REPLICA_LAG),
+                return_leaders: layers.get(RETURN_LEADERS),
+                rack_aware_reads: layers.optional::<String>(REPLICA_SELECTOR).is_some(),
+                leader_rate: layers.limit(LEADER_RATE),
+                follower_rate: layers.limit(FOLLOWER_RATE),
+                log_dirs_rate: layers.limit(LOG_DIRS_RATE),
+            },
             cleaner: CleanerConfig {
                 enabled: layers.get(CLEANER_ENABLE),
                 dedupe_buffer_bytes: layers.get(CLEANER_BUFFER),

@@ -4,6 +4,8 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use super::layers::Layers;
 use super::setting::{Setting, items, quoted};
 use super::table::{ADVERTISED_LISTENERS, CONTROLLER_LISTENERS, LISTENERS, PROTOCOL_MAP};
@@ -13,7 +15,7 @@ const PLAINTEXT: &str = "PLAINTEXT";
 const SECURE_PROTOCOLS: [&str; 3] = ["SSL", "SASL_SSL", "SASL_PLAINTEXT"];
 
 /// A host name or IP address (IPv6 without brackets), and a port.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
     pub host: String,
     pub port: u16,

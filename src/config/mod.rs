@@ -22,14 +22,16 @@ mod topic;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use broker::{BrokerConfig, CleanerConfig, GroupConfig, MigrationPolicy, OffsetsConfig};
+pub use broker::{
+    BrokerConfig, CleanerConfig, GroupConfig, MigrationPolicy, OffsetsConfig, ReplicationConfig,
+};
 pub use check::Scope;
 pub use describe::{Described, Synonym};
 pub use layers::Source;
 pub use listener::{Address, Listener};
 pub use load::Loaded;
 pub use setting::{ValueType, items};
-pub use topic::{Compression, TimestampType, TopicConfig};
+pub use topic::{Compression, ThrottledReplicas, TimestampType, TopicConfig, default_min_insync_replicas};
 
 use layers::Layers;
 

@@ -153,6 +153,30 @@ table! {
         /// How long a partition remembers an idempotent producer that has gone quiet.
         PRODUCER_EXPIRY = broker("producer.id.expiration.ms", int(1)).default(DAY).dynamic();
     }
+    "Replication" {
+        /// How long a follower may stay behind before it leaves the in-sync set. One whose node has died or gone
+        /// silent leaves much sooner.
+        REPLICA_LAG = broker("replica.lag.time.max.ms", long(1)).default("30000");
+        /// Whether a replica that may lack acknowledged records is elected when no other can be.
+        UNCLEAN_ELECTION = both("unclean.leader.election.enable", "unclean.leader.election.enable", Bool)
+            .default("false");
+        /// Whether a partition's first replica takes the leadership back once it is in sync.
+        RETURN_LEADERS = broker("auto.leader.rebalance.enable", Bool).default("true").dynamic();
+        /// Set, a consumer that gives its `client.rack` reads from an in-sync replica in that rack.
+        REPLICA_SELECTOR = broker("replica.selector.class",
+            OneOf(&["org.apache.kafka.common.replica.RackAwareReplicaSelector"]));
+        /// The replicas that `leader.replication.throttled.rate` limits while they lead.
+        LEADER_THROTTLE = topic("leader.replication.throttled.replicas", Replicas).default("");
+        /// The replicas that `follower.replication.throttled.rate` limits while they follow.
+        FOLLOWER_THROTTLE = topic("follower.replication.throttled.replicas", Replicas).default("");
+        /// The bytes a second that this node's throttled leaders send to followers that are not in sync.
+        LEADER_RATE = broker("leader.replication.throttled.rate", long(0)).default(NEVER).dynamic().hidden();
+        /// The bytes a second that this node's throttled followers receive while they are not in sync.
+        FOLLOWER_RATE = broker("follower.replication.throttled.rate", long(0)).default(NEVER).dynamic().hidden();
+        /// The bytes a second that this node copies between its own data directories.
+        LOG_DIRS_RATE = broker("replica.alter.log.dirs.io.max.bytes.per.second", long(0)).default(NEVER)
+            .dynamic().hidden();
+    }
     "Segments and retention" {
         /// The size at which a partition starts a new segment.
         SEGMENT_BYTES = both("segment.bytes", "log.segment.bytes", int(1_048_576)).default("1073741824");
@@ -244,13 +268,6 @@ table! {
         PREALLOCATE = both("preallocate", "log.preallocate", Bool).default("false").inert();
         /// Readers keep a deleted segment open, so deletion need not wait for them.
         DELETE_DELAY = both("file.delete.delay.ms", "log.segment.delete.delay.ms", long(0)).default("60000").inert();
-        /// A lone node has no other replica to elect.
-        UNCLEAN_ELECTION = both("unclean.leader.election.enable", "unclean.leader.election.enable", Bool)
-            .default("false").inert();
-        /// A lone node has no replication to throttle.
-        LEADER_THROTTLE = topic("leader.replication.throttled.replicas", Replicas).default("").inert();
-        /// A lone node has no replication to throttle.
-        FOLLOWER_THROTTLE = topic("follower.replication.throttled.replicas", Replicas).default("").inert();
         /// Belongs to share groups.
         DEAD_LETTERS = topic("errors.deadletterqueue.group.enable", Unbuilt("the share groups feature"))
             .default("false").inert();

@@ -1,16 +1,22 @@
 //! The settings in force for one topic, as plain values. `None` is "no limit" or "never".
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::layers::Layers;
 use super::table::*;
+use crate::types::NodeId;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopicConfig {
     pub write_caching: bool,
     pub flush_messages: Option<u64>,
     pub flush_interval: Option<Duration>,
-    min_insync_replicas: Option<usize>,
+    /// Only for describing it. What holds for a partition is in the metadata image.
+    pub explicit_min_insync_replicas: Option<usize>,
+    pub unclean_election: bool,
+    pub leader_throttled: ThrottledReplicas,
+    pub follower_throttled: ThrottledReplicas,
     pub max_message_bytes: usize,
     /// The limit for one record of a compressed batch.
     pub max_decompressed_message_bytes: usize,
@@ -64,7 +70,10 @@ impl TopicConfig {
             write_caching: layers.get(WRITE_CACHING),
             flush_messages: layers.limit(FLUSH_MESSAGES),
             flush_interval: layers.time_limit(FLUSH_MS),
-            min_insync_replicas: layers.explicit(MIN_INSYNC),
+            explicit_min_insync_replicas: layers.explicit(MIN_INSYNC),
+            unclean_election: layers.get(UNCLEAN_ELECTION),
+            leader_throttled: ThrottledReplicas::parse(&layers.list(LEADER_THROTTLE)),
+            follower_throttled: ThrottledReplicas::parse(&layers.list(FOLLOWER_THROTTLE)),
             max_message_bytes: layers.get(MAX_MESSAGE_BYTES),
             max_decompressed_message_bytes: layers.get(MAX_DECOMPRESSED),
             compression: match layers.get::<String>(COMPRESSION).as_str() {
@@ -99,7 +108,37 @@ impl TopicConfig {
 
     /// `min.insync.replicas` for a partition with this many replicas.
     pub fn min_insync_replicas(&self, replicas: usize) -> usize {
-        self.min_insync_replicas.unwrap_or(if replicas >= 3 { replicas / 2 + 1 } else { 1 })
+        self.explicit_min_insync_replicas.unwrap_or_else(|| default_min_insync_replicas(replicas))
+    }
+}
+
+/// A majority of three or more replicas, otherwise 1.
+pub fn default_min_insync_replicas(replicas: usize) -> usize {
+    if replicas >= 3 { replicas / 2 + 1 } else { 1 }
+}
+
+/// The replicas of a topic that a replication throttle applies to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ThrottledReplicas {
+    All,
+    /// By partition index and node.
+    Listed(BTreeSet<(i32, NodeId)>),
+}
+
+impl ThrottledReplicas {
+    fn parse(items: &[String]) -> Self {
+        let replica = |item: &String| {
+            let (partition, node) = item.split_once(':')?;
+            Some((partition.parse().ok()?, NodeId(node.parse().ok()?)))
+        };
+        if items == ["*"] { Self::All } else { Self::Listed(items.iter().filter_map(replica).collect()) }
+    }
+
+    pub fn contains(&self, partition: i32, node: NodeId) -> bool {
+        match self {
+            Self::All => true,
+            Self::Listed(replicas) => replicas.contains(&(partition, node)),
+        }
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Controller, Outcomes, check_topic_name};
 use crate::config::{Overrides, Scope, items};
-use crate::metadata::Record;
+use crate::metadata::{POLICY_SETTINGS, Record};
 use crate::types::{ErrorCode, NodeId, Refusal};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ConfigResource {
     Topic(String),
     Broker(NodeId),
@@ -15,7 +17,7 @@ pub enum ConfigResource {
     Cluster,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Alteration {
     pub resource: ConfigResource,
     /// Whether the edits start from nothing (AlterConfigs), and not from what is set (IncrementalAlterConfigs).
@@ -23,14 +25,14 @@ pub struct Alteration {
     pub edits: Vec<Edit>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Edit {
     pub name: String,
     pub operation: Operation,
     pub value: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {
     Set,
     Delete,
@@ -72,7 +74,17 @@ impl Controller {
 
     fn alter_broker(&mut self, node: Option<NodeId>, alteration: &Alteration) -> Result<(), Refusal> {
         let configs = alteration.applied_to(self.image.broker_configs(node), Scope::Broker)?;
-        if configs != *self.image.broker_configs(node) {
+        let old = self.image.broker_configs(node);
+        let newly_set = |name: &&str| configs.get(*name).is_some_and(|value| old.get(*name) != Some(value));
+        if let Some(name) = POLICY_SETTINGS.into_iter().find(newly_set)
+            && node.is_some()
+            && self.image.brokers().len() > 1
+        {
+            let message =
+                format!("{name} must be the same on all brokers: set it on a topic or for the cluster");
+            return Err(Refusal::new(ErrorCode::InvalidConfig, message));
+        }
+        if configs != *old {
             let record = Record::BrokerConfigured { node, configs };
             let mut trial = self.image.clone();
             trial.apply(&record);

@@ -6,7 +6,11 @@
 
 mod cluster;
 mod configs;
+mod elections;
+mod news;
 mod placement;
+mod reassignments;
+mod spread;
 #[cfg(test)]
 mod tests;
 mod topics;
@@ -17,11 +21,14 @@ use std::sync::Arc;
 
 pub use cluster::Registration;
 pub use configs::{Alteration, ConfigResource, Edit, Operation};
+pub use elections::{Election, needs_tending};
+pub use news::ReplicaNews;
+pub use reassignments::{Move, PartitionRef};
 pub use topics::{NewPartitions, NewTopic, TopicRef, check_topic_name};
 
 use crate::config::Settings;
-use crate::metadata::{Image, Record, Topic};
-use crate::types::{ErrorCode, Refusal};
+use crate::metadata::{Defaults, Draft, Image, Partition, Record, Topic};
+use crate::types::{ErrorCode, PartitionId, Refusal};
 
 /// The most topics or other resources in one request.
 const MAX_ITEMS: usize = 100_000;
@@ -45,12 +52,36 @@ impl Controller {
         self.records
     }
 
+    /// The metadata as the requests so far have left it.
+    pub fn image(&self) -> &Image {
+        &self.image
+    }
+
     fn emit(&mut self, record: Record) {
         self.image.apply(&record);
-        if let Record::BrokerConfigured { .. } = record {
-            self.settings = self.image.settings(&self.settings);
-        }
+        let changes_settings = matches!(record, Record::BrokerConfigured { .. });
         self.records.push(record);
+        if changes_settings {
+            self.settings = self.image.settings(&self.settings);
+            self.publish_defaults();
+        }
+    }
+
+    fn publish_defaults(&mut self) {
+        let defaults = Defaults::of(&self.settings);
+        if defaults != self.image.defaults() {
+            self.emit(Record::DefaultsChanged(defaults));
+        }
+    }
+
+    /// Changes one partition, if it exists and `change` leaves it different.
+    fn revise(&mut self, id: PartitionId, change: impl FnOnce(&mut Draft, &Partition)) {
+        let Some((topic, old)) = self.image.topic(id.topic).zip(self.image.partition(id)) else { return };
+        let mut draft = Draft::new(&self.image, self.image.policy(topic), old);
+        change(&mut draft, old);
+        if let Some(partition) = draft.finish() {
+            self.emit(Record::PartitionChanged { id, partition });
+        }
     }
 
     /// Decides each item of a request alone. Items that share a key are all refused, since no order among

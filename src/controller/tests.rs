@@ -9,9 +9,13 @@ fn cluster(brokers: i32, settings: &[(&str, &str)]) -> Controller {
     let mut controller = Controller::new(Image::default(), &Settings::from_pairs(settings.to_vec()).unwrap());
     controller.found_cluster(ClusterId::random(), 7).unwrap();
     for id in 1..=brokers {
-        controller.register_broker(NodeId(id), DirectoryId::default(), Registration::default()).unwrap();
+        controller.register_broker(NodeId(id), registration(DirectoryId::default())).unwrap();
     }
     controller
+}
+
+fn registration(directory: DirectoryId) -> Registration {
+    Registration { directories: vec![directory], ..Registration::default() }
 }
 
 fn codes<T>(outcomes: Outcomes<T>) -> Vec<Option<ErrorCode>> {
@@ -214,7 +218,7 @@ fn epochs_and_producer_ids_never_repeat_and_strangers_are_refused() {
     let [first, second] = [(); 2].map(|()| controller.allocate_producer_ids());
     assert!(first.start == 7 << 20 && !first.is_empty() && first.end <= second.start);
     let old_epoch = controller.image.broker(NodeId(1)).unwrap().epoch;
-    let mut register = |directory| controller.register_broker(NodeId(1), directory, Registration::default());
+    let mut register = |directory| controller.register_broker(NodeId(1), registration(directory));
     assert!(register(DirectoryId::default()).unwrap() > old_epoch);
     assert_eq!(register(DirectoryId::random()).unwrap_err().code, DuplicateBrokerRegistration);
     assert_eq!(controller.found_cluster(ClusterId::random(), 0).unwrap_err().code, InconsistentClusterId);

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::placement::{Growth, bad_assignment};
 use super::{Controller, Outcomes};
 use crate::config::{Overrides, Scope};
@@ -14,7 +16,7 @@ const MAX_NAME_BYTES: usize = 249;
 const RESERVED_NAMES: [&str; 4] =
     [OFFSETS_TOPIC, "__transaction_state", "__share_group_state", "__cluster_metadata"];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewTopic {
     pub name: String,
     /// -1 is the broker's default.
@@ -44,7 +46,7 @@ impl NewTopic {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewPartitions {
     pub topic: String,
     /// The total, old ones included.
@@ -53,7 +55,7 @@ pub struct NewPartitions {
     pub assignments: Option<Vec<Vec<NodeId>>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum TopicRef {
     Name(String),
     Id(TopicId),
@@ -146,7 +148,8 @@ impl Controller {
     fn placed(&self, new: &NewTopic, topic: TopicId) -> Result<Vec<Partition>, Refusal> {
         let (defaults, brokers) = (self.settings.broker(), self.image.brokers().len());
         let factor = match (new.replication_factor, defaults.default_replication_factor) {
-            (-1, None) => brokers.min(3),
+            // Nodes that are down or still starting count, or the topic would keep too few replicas for ever.
+            (-1, None) => brokers.max(self.image.voters()).min(3),
             (-1, Some(factor)) | (factor @ 1.., _) => factor.unsigned_abs().into(),
             _ => {
                 let message = "the replication factor must be at least 1, or -1 for the default";

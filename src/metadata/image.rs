@@ -5,24 +5,27 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 
-use super::{Broker, Partition, Record, Topic};
+use super::tally::Tally;
+use super::{Broker, Defaults, Partition, Policy, Record, Standing, Topic};
 use crate::config::{Overrides, Settings};
-use crate::types::{ClusterId, NodeId, PartitionId, ProducerId, TopicId};
+use crate::types::{ClusterId, DirectoryId, NodeId, PartitionId, ProducerId, TopicId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
-    position: u64,
-    cluster_id: ClusterId,
-    next_producer_id: ProducerId,
-    brokers: OrdMap<NodeId, Arc<Broker>>,
+    pub(super) position: u64,
+    pub(super) cluster_id: ClusterId,
+    pub(super) next_producer_id: ProducerId,
+    pub(super) voters: usize,
+    pub(super) defaults: Defaults,
+    pub(super) brokers: OrdMap<NodeId, Arc<Broker>>,
     /// The cluster's defaults are under `None`.
-    broker_configs: OrdMap<Option<NodeId>, Arc<Overrides>>,
-    topics: OrdMap<TopicId, Arc<Topic>>,
+    pub(super) broker_configs: OrdMap<Option<NodeId>, Arc<Overrides>>,
+    pub(super) topics: OrdMap<TopicId, Arc<Topic>>,
 
     // Indexes of `topics`.
-    by_name: OrdMap<Arc<str>, Arc<Topic>>,
-    by_folded_name: OrdMap<String, TopicId>,
-    replica_counts: OrdMap<NodeId, usize>,
+    pub(super) by_name: OrdMap<Arc<str>, TopicId>,
+    pub(super) by_folded_name: OrdMap<String, TopicId>,
+    pub(super) tally: Tally,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +55,11 @@ impl Image {
         self.next_producer_id
     }
 
+    /// How many voters the metadata quorum has.
+    pub fn voters(&self) -> usize {
+        self.voters
+    }
+
     pub fn broker(&self, id: NodeId) -> Option<&Arc<Broker>> {
         self.brokers.get(&id)
     }
@@ -66,7 +74,7 @@ impl Image {
     }
 
     pub fn topic_named(&self, name: &str) -> Option<&Arc<Topic>> {
-        self.by_name.get(name)
+        self.topic(*self.by_name.get(name)?)
     }
 
     /// The topic whose name differs from this one in `.` and `_` at most.
@@ -76,16 +84,68 @@ impl Image {
 
     /// In order of name.
     pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
-        self.by_name.values()
+        self.by_name.values().map(|id| &self.topics[id])
     }
 
     pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
         self.topic(id.topic)?.partition(id.index)
     }
 
+    pub fn defaults(&self) -> Defaults {
+        self.defaults
+    }
+
+    pub fn policy(&self, topic: &Topic) -> Policy {
+        self.defaults.policy.overridden(&topic.configs)
+    }
+
+    /// With fewer replicas in sync, the leader must hold the high watermark.
+    pub fn min_in_sync(&self, topic: &Topic, partition: &Partition) -> usize {
+        self.policy(topic).min_in_sync(partition.replication_factor())
+    }
+
+    /// The replicas whose broker is fenced or unknown, or whose copy is lost.
+    pub fn offline_replicas<'a>(&'a self, partition: &'a Partition) -> impl Iterator<Item = NodeId> {
+        let serves = |&(node, directory): &(NodeId, DirectoryId)| {
+            self.broker(node)
+                .is_some_and(|broker| !broker.is_fenced() && broker.directories.contains(&directory))
+                && partition.standing_of(node) != Some(Standing::Lost)
+        };
+        partition.copies().filter(move |copy| !serves(copy)).map(|(node, _)| node)
+    }
+
     /// How many partitions have a replica on `node`.
     pub fn replicas_on(&self, node: NodeId) -> usize {
-        self.replica_counts.get(&node).copied().unwrap_or(0)
+        self.tally.on_node.get(node)
+    }
+
+    pub fn replicas_in(&self, node: NodeId, directory: DirectoryId) -> usize {
+        self.tally.in_directory.get((node, directory))
+    }
+
+    /// How many partitions have `node` as their preferred leader.
+    pub fn partitions_preferring(&self, node: NodeId) -> usize {
+        self.tally.preferring.get(node)
+    }
+
+    /// The node's directory with the fewest replicas, or the nil id if the node is unknown.
+    pub fn emptiest_directory(&self, node: NodeId) -> DirectoryId {
+        let directories = self.broker(node).into_iter().flat_map(|broker| &broker.directories);
+        directories.copied().min_by_key(|&directory| self.replicas_in(node, directory)).unwrap_or_default()
+    }
+
+    /// Those whose preferred replica is in sync and does not lead.
+    pub fn misled_partitions(&self) -> impl ExactSizeIterator<Item = PartitionId> {
+        self.tally.misled.iter().copied()
+    }
+
+    pub fn reassigning_partitions(&self) -> impl ExactSizeIterator<Item = PartitionId> {
+        self.tally.reassigning.iter().copied()
+    }
+
+    /// Those with no leader.
+    pub fn offline_partitions(&self) -> impl ExactSizeIterator<Item = PartitionId> {
+        self.tally.offline.iter().copied()
     }
 
     /// The dynamic settings of one broker or, with no `node`, the cluster's defaults.
@@ -99,9 +159,9 @@ impl Image {
         at_start.with_dynamic(self.broker_configs(None), self.broker_configs(Some(at_start.broker().node_id)))
     }
 
-    /// Whether dynamic broker settings differ. If so, the settings in force for any topic may too.
+    /// Whether dynamic broker settings or the defaults differ. If so, the settings in force for any topic may too.
     pub fn settings_differ(&self, other: &Self) -> bool {
-        self.broker_configs != other.broker_configs
+        self.broker_configs != other.broker_configs || self.defaults != other.defaults
     }
 
     /// How topics differ from those of `older`, by id. It skips what the two images share, so it costs as much
@@ -114,89 +174,22 @@ impl Image {
         })
     }
 
-    /// Replays the next record. One about a topic that does not exist has no effect.
-    pub fn apply(&mut self, record: &Record) {
-        self.position += 1;
-        match record {
-            Record::ClusterFounded { id, next_producer_id } => {
-                self.cluster_id = *id;
-                self.next_producer_id = *next_producer_id;
-            }
-            Record::BrokerRegistered(broker) => {
-                self.brokers.insert(broker.id, broker.clone());
-                self.bump_leader_epochs(broker.id);
-            }
-            Record::TopicCreated(topic) => {
-                self.count_replicas(&topic.partitions, 1);
-                self.by_folded_name.insert(fold_separators(&topic.name), topic.id);
-                self.put(topic.clone());
-            }
-            Record::TopicDeleted(id) => {
-                if let Some(topic) = self.topics.remove(id) {
-                    self.count_replicas(&topic.partitions, -1);
-                    self.by_folded_name.remove(&fold_separators(&topic.name));
-                    self.by_name.remove(&topic.name);
-                }
-            }
-            Record::PartitionsAdded { topic, partitions } => {
-                if let Some(old) = self.topic(*topic) {
-                    let all = old.partitions.iter().chain(partitions).cloned().collect();
-                    self.put(Arc::new(Topic { partitions: all, ..Topic::clone(old) }));
-                    self.count_replicas(partitions, 1);
-                }
-            }
-            Record::TopicConfigured { topic, configs } => {
-                if let Some(old) = self.topic(*topic) {
-                    self.put(Arc::new(Topic { configs: configs.clone(), ..Topic::clone(old) }));
-                }
-            }
-            Record::BrokerConfigured { node, configs } => {
-                self.broker_configs.insert(*node, Arc::new(configs.clone()));
-            }
-            Record::ProducerIdsAllocated { next } => self.next_producer_id = *next,
-        }
-    }
-
     /// The fewest records that `restore` turns into this image. They are a snapshot's content.
     pub fn records(&self) -> impl Iterator<Item = Record> {
         let founded = Record::ClusterFounded { id: self.cluster_id, next_producer_id: self.next_producer_id };
-        // Brokers go before topics, so that registering them bumps no epoch.
+        let cluster = [founded, Record::VotersCounted(self.voters), Record::DefaultsChanged(self.defaults)];
+        // Topics go last, so that the records before them change no partition.
         let brokers = self.brokers().cloned().map(Record::BrokerRegistered);
         let configs = self.broker_configs.iter();
         let configs =
             configs.map(|(&node, set)| Record::BrokerConfigured { node, configs: Overrides::clone(set) });
         let topics = self.topics().cloned().map(Record::TopicCreated);
-        std::iter::once(founded).chain(brokers).chain(configs).chain(topics)
+        cluster.into_iter().chain(brokers).chain(configs).chain(topics)
     }
 
     pub fn restore(position: u64, records: impl IntoIterator<Item = Record>) -> Self {
         let mut image = Self::default();
         records.into_iter().for_each(|record| image.apply(&record));
         Self { position, ..image }
-    }
-
-    fn put(&mut self, topic: Arc<Topic>) {
-        self.by_name.insert(topic.name.clone(), topic.clone());
-        self.topics.insert(topic.id, topic);
-    }
-
-    fn count_replicas(&mut self, partitions: &[Partition], step: isize) {
-        for &node in partitions.iter().flat_map(|partition| partition.replicas.iter()) {
-            match self.replicas_on(node).saturating_add_signed(step) {
-                0 => self.replica_counts.remove(&node),
-                count => self.replica_counts.insert(node, count),
-            };
-        }
-    }
-
-    fn bump_leader_epochs(&mut self, leader: NodeId) {
-        let topics = self.topics.clone();
-        for topic in topics.values().filter(|topic| topic.partitions.iter().any(|p| p.leader == leader)) {
-            let mut partitions = topic.partitions.to_vec();
-            for partition in partitions.iter_mut().filter(|partition| partition.leader == leader) {
-                partition.leader_epoch.0 += 1;
-            }
-            self.put(Arc::new(Topic { partitions: partitions.into(), ..Topic::clone(topic) }));
-        }
     }
 }

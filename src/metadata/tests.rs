@@ -7,18 +7,23 @@ use super::*;
 use crate::config::Overrides;
 use crate::types::{BrokerEpoch, ClusterId, DirectoryId, NodeId, ProducerId, TopicId};
 
+const DIRECTORY: DirectoryId = DirectoryId(Uuid::from_u128(3));
+
 fn registered(node: i32) -> Record {
     Record::BrokerRegistered(Arc::new(Broker {
         id: NodeId(node),
         epoch: BrokerEpoch(2),
-        directory: DirectoryId(Uuid::from_u128(3)),
+        directories: vec![DIRECTORY],
+        peer: None,
+        state: BrokerState::Live,
+        follows_clean_stop: true,
         endpoints: vec![Endpoint { listener: "L".into(), host: "h".into(), port: 9092 }],
         rack: Some("r".into()),
     }))
 }
 
 fn led_by(leaders: &[i32]) -> Vec<Partition> {
-    leaders.iter().map(|&leader| Partition::new([NodeId(leader)].into())).collect()
+    leaders.iter().map(|&leader| Partition::new([NodeId(leader)].into(), [DIRECTORY].into())).collect()
 }
 
 fn created(id: TopicId, name: &str, leaders: &[i32]) -> Record {
@@ -97,13 +102,13 @@ fn an_image_is_restored_from_its_records_with_the_same_indexes() {
 fn stored_records_keep_their_bytes() {
     let topic = TopicId(Uuid::from_u128(7));
     let id = |last: u8| [&[16][..], &[0; 15], &[last]].concat();
-    let on_node_1 = [1, 1, 2, 1, 2, 2, 0];
+    let on_node_1 = [&[1, 1, 2, 1][..], &id(3), &[1, 2, 0, 2, 0, 0, 0]].concat();
     let configs = *b"\x01\x01k\x011";
     let founded =
         Record::ClusterFounded { id: ClusterId(Uuid::from_u128(9)), next_producer_id: ProducerId(4) };
     for (record, bytes) in [
         (founded, [&[0][..], &id(9), &[8]].concat()),
-        (registered(1), [&[1, 2, 4][..], &id(3), b"\x01\x01L\x01h\x84\x47\x01\x01r"].concat()),
+        (registered(1), [&[1, 2, 4, 1][..], &id(3), b"\x01\x01L\x01h\x84\x47\x01\x01r\x00\x00\x01"].concat()),
         (created(topic, "a", &[1]), [&[2][..], &id(7), b"\x01a\x00", &configs, &on_node_1].concat()),
         (Record::TopicDeleted(topic), [&[3][..], &id(7)].concat()),
         (

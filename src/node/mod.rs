@@ -154,6 +154,9 @@ fn start_quorum(
         Endpoint { listener: bound.listener.name.clone(), host, port }
     };
     let registration = Registration {
+        directories: vec![identity.directory],
+        peer: None,
+        clean_stop_of: None,
         endpoints: listeners.iter().map(endpoint).collect(),
         rack: settings.broker().rack.clone(),
     };

@@ -107,11 +107,11 @@ impl Control {
     }
 
     async fn register(&self, raft: &MetadataRaft, registration: Registration) -> Result<(), Failure> {
-        let Identity { cluster, node, directory } = self.identity;
+        let Identity { cluster, node, .. } = self.identity;
         let mut controller = self.controller();
         controller
             .found_cluster(cluster, fastrand::u32(..))
-            .and_then(|()| controller.register_broker(node, directory, registration))
+            .and_then(|()| controller.register_broker(node, registration))
             .map_err(|refusal| self.foreign(refusal))?;
         self.commit(raft, controller).await
     }

@@ -100,13 +100,7 @@ impl Machine {
 /// Some short records copy many partitions.
 fn replay_cost(image: &Image, record: &Record) -> postcard::Result<usize> {
     const PARTITION_COST: usize = 8;
-    let copied = match record {
-        Record::BrokerRegistered(broker) => image.replicas_on(broker.id),
-        Record::PartitionsAdded { topic, .. } => {
-            image.topic(*topic).map_or(0, |topic| topic.partitions.len())
-        }
-        _ => 0,
-    };
+    let copied = image.partitions_visited_by(record);
     Ok(postcard::serialize_with_flavor(record, Size::default())? + copied * PARTITION_COST)
 }
 

@@ -28,7 +28,9 @@ impl Node {
 
     fn start_as(&self, identity: Identity) -> Result<Quorum, Failure> {
         let endpoints = vec![Endpoint { listener: "PLAINTEXT".into(), host: "localhost".into(), port: 1 }];
-        Quorum::start(self.0.path(), identity, Registration { endpoints, rack: None }, Settings::default())
+        let registration =
+            Registration { endpoints, directories: vec![identity.directory], ..Default::default() };
+        Quorum::start(self.0.path(), identity, registration, Settings::default())
     }
 
     fn start(&self) -> Quorum {

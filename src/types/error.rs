@@ -3,12 +3,28 @@
 use std::fmt;
 
 pub use kafka_protocol::ResponseError as ErrorCode;
+use serde::{Deserialize, Serialize};
 
 /// A Kafka error code, with the cause in words for the replies that can carry one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
+    #[serde(with = "by_number")]
     pub code: ErrorCode,
     pub message: Option<String>,
+}
+
+mod by_number {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::ErrorCode;
+
+    pub fn serialize<S: Serializer>(code: &ErrorCode, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_i16(code.code())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ErrorCode, D::Error> {
+        Ok(ErrorCode::try_from_code(i16::deserialize(deserializer)?).unwrap_or(ErrorCode::UnknownServerError))
+    }
 }
 
 impl Refusal {
