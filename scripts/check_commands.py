@@ -8,10 +8,11 @@ import json
 import random
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from harness import Broker, Kafka, Penstock, free_port, penstock_binary, run, run_script, run_tool, wait_until
+from harness import Broker, Kafka, Penstock, free_port, penstock_binary, run, run_script, run_tool, tool_command, wait_until
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 
@@ -35,14 +36,18 @@ class Shell:
     def json(self, words: str) -> list[Any]:
         return [json.loads(line) for line in self.ok(f"{words} --json").splitlines()]
 
-    @contextlib.contextmanager
-    def spawned(self, words: str) -> Iterator[subprocess.Popen[bytes]]:
-        pipe = subprocess.PIPE
-        with subprocess.Popen(self.command(words), stdin=pipe, stdout=pipe, stderr=pipe) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
+    def spawned(self, words: str) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
+        return spawned(self.command(words))
+
+
+@contextlib.contextmanager
+def spawned(command: Sequence[str | Path]) -> Iterator[subprocess.Popen[bytes]]:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 CHECKS: list[Callable[[Shell], None]] = []
@@ -183,6 +188,120 @@ def a_closed_pipe_ends_quietly(shell: Shell) -> None:
         assert consumer.wait(60) == 0 and consumer.stderr.read() == b""
 
 
+def column(output: Any, field: str) -> list[Any]:
+    return [partition[field] for partition in output["partitions"]]
+
+
+@check
+def settings_change_together_or_not_at_all(shell: Shell) -> None:
+    def comes_to(settings: dict[str, str]) -> None:
+        wait_until(lambda: shell.json("topic describe tuned")[0]["settings"] == settings, str(settings))
+
+    shell.ok("topic create tuned --set segment.ms=60000")
+    shell.ok("topic alter tuned --set cleanup.policy=compact,delete --set retention.ms=5 --unset segment.ms")
+    comes_to({"cleanup.policy": "compact,delete", "retention.ms": "5"})
+    shell.fails("topic alter tuned --unset cleanup.policy --set retention.ms=soon", "retention.ms")
+    shell.fails("topic alter tuned --set no.such=1", "no.such")
+    shell.fails("topic alter tuned --unset no.such", "no.such")
+    shell.fails("topic alter missing --set retention.ms=5", "no topic")
+    shell.ok("topic alter tuned --unset retention.ms")
+    comes_to({"cleanup.policy": "compact,delete"})
+
+
+@check
+def topics_grow_and_are_trimmed(shell: Shell) -> None:
+    shell.ok("topic create grown")
+    assert shell.json("topic add-partitions grown --total 3")[0]["partitions"] == 3
+    shell.fails("topic add-partitions grown --total 2", "can only grow")
+    shell.ok("produce grown -p 2", numbers(10))
+    assert column(shell.json("topic trim grown --before end --dry-run")[0], "to") == [0, 0, 10]
+    shell.fails("topic trim grown --before 11 -p 2", "ends at 10")
+    assert shell.ok("topic trim grown --before 4 -p 2").split()[-4:] == [b"grown", b"2", b"0", b"4"]
+    shell.ok("topic trim grown --before 1h")
+    assert shell.ok("consume grown") == b"4\n5\n6\n7\n8\n9\n"
+    shell.ok("topic create untrimmed --set cleanup.policy=compact")
+    shell.fails("topic trim untrimmed --before end", "cleanup.policy")
+
+
+@check
+def a_group_resumes_and_is_reset_listed_and_deleted(shell: Shell) -> None:
+    def reset(flags: str) -> list[int]:
+        return column(shell.json(f"group reset reader {flags}")[0], "to")
+
+    shell.ok("topic create resumed -p 2")
+    shell.ok("produce resumed -p 0", numbers(10))
+    shell.fails("group describe reader", "no group")
+    shell.fails("group reset reader --to start", "no group")
+    assert shell.ok("consume resumed -g reader -n 3") == b"0\n1\n2\n"
+    assert reset("--to end --dry-run") == [10, 0]
+    lines = [line.split() for line in shell.ok("group describe reader").decode().splitlines()]
+    assert ["resumed", "0", "3", "10", "7", "-"] in lines and ["lag", "7"] in lines
+    assert reset("--shift 100") == [10, 0] and reset("--shift -4") == [6, 0] and reset("--to start") == [0, 0]
+    assert reset("--to 2200-01-01T00:00:00Z") == [10, 0] and reset("--to 1h") == [0, 0]
+    shell.fails("group reset reader --to 8", "ends at 0")
+    shell.fails("group reset reader --to end -t missing", "no topic")
+    assert reset("--to 8 -t resumed -p 0") == [8]
+    assert shell.ok("consume resumed -g reader") == b"8\n9\n"
+    [listed] = [group for group in shell.json("group list")[0] if group["name"] == "reader"]
+    assert (listed["protocol"], listed["state"]) == ("classic", "Empty")
+    shell.fails("group delete reader mistyped", "no group")
+    assert shell.json("group delete reader mistyped --if-exists") == [{"deleted": ["reader"]}]
+    assert b"reader" not in shell.ok("group list")
+
+
+def await_shares(shell: Shell, group: str, sizes: list[int]) -> Any:
+    """The group's description, once its members own so many partitions each."""
+    described: Any = None
+
+    def is_shared() -> bool:
+        nonlocal described
+        [described] = shell.json(f"group describe {group}")
+        owned = [sum(map(len, member["partitions"].values())) for member in described["members"]]
+        return sorted(owned) == sizes and described["state"] == "Stable"
+
+    wait_until(is_shared, f"shares of {sizes} in {group}", timeout=120, interval=0.2)
+    return described
+
+
+@check
+def a_member_shares_with_other_clients_and_leaves_on_a_signal(shell: Shell) -> None:
+    shell.ok("topic create shared -p 4")
+    shell.ok("group reset team -t shared --to start")
+    with shell.spawned("consume shared -g team -f") as ours:
+        await_shares(shell, "team", [4])
+        with spawned(["kcat", "-b", shell.address, "-q", "-G", "team", "shared"]) as theirs:
+            members = await_shares(shell, "team", [2, 2])["members"]
+            for member in members:
+                shell.fails("group reset team --to end --dry-run", member["id"])
+            shell.ok("topic add-partitions shared --total 6")
+            await_shares(shell, "team", [3, 3])
+            theirs.terminate()
+            await_shares(shell, "team", [6])
+        shell.ok("produce shared -p 5", b"hello\n")
+        assert ours.stdout is not None and ours.stdout.readline() == b"hello\n"
+        ours.terminate()
+        assert ours.communicate(timeout=60) == (b"", b"") and ours.returncode == 0
+    [described] = shell.json("group describe team")
+    assert described["members"] == [] and column(described, "offset") == [0, 0, 0, 0, 0, 1]
+
+
+@check
+def a_group_of_the_consumer_protocol_is_described_and_joined(shell: Shell) -> None:
+    shell.ok("topic create modern -p 2")
+    shell.ok("group reset modern -t modern --to start")
+    flags = ["--topic", "modern", "--group", "modern", "--command-property", "group.protocol=consumer"]
+    with spawned(tool_command("consumer.ConsoleConsumer", "--bootstrap-server", shell.address, *flags)):
+        described = await_shares(shell, "modern", [2])
+        [member] = described["members"]
+        assert described["protocol"] == "consumer" and column(described, "owner") == [member["id"]] * 2
+        assert ["modern", "consumer", "Stable"] in [
+            line.split()[:3] for line in shell.ok("group list").decode().splitlines()
+        ]
+        shell.fails("group delete modern", member["id"])
+        with shell.spawned("consume modern -g modern -f"):
+            await_shares(shell, "modern", [1, 1])
+
+
 @check
 def a_missing_broker_is_explained(_: Shell) -> None:
     done = run([penstock_binary(), "topic", "list", "-b", f"127.0.0.1:{free_port()}"], check=False)
@@ -209,8 +328,13 @@ def benchmarks_count_what_is_stored_and_leave_no_topic(shell: Shell) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("broker", choices=["penstock", "kafka"], nargs="?", default="penstock")
-    with Kafka() if parser.parse_args().broker == "kafka" else Penstock() as broker:
-        for each in CHECKS:
+    parser.add_argument("--only", default="", metavar="TEXT", help="run the checks whose names hold this")
+    arguments = parser.parse_args()
+    if not (chosen := [each for each in CHECKS if arguments.only in each.__name__]):
+        parser.error(f"no check is named for {arguments.only!r}")
+    settings = {"group.initial.rebalance.delay.ms": "0"}
+    with Kafka(settings) if arguments.broker == "kafka" else Penstock(settings) as broker:
+        for each in chosen:
             each(Shell(broker))
             print("ok:", each.__name__.replace("_", " "), flush=True)
     return 0

@@ -1,6 +1,5 @@
 //! The three kinds of run: producing, consuming, and timing the way from one to the other.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
@@ -11,15 +10,13 @@ use tokio::time::sleep;
 use super::tally::{Counter, Tally};
 use super::writer::{Writer, wait_until};
 use super::{Limits, Report, Shape};
-use crate::client::{Client, Consumer, Fetched, Position, Topic};
-use crate::types::{Failure, Offset};
+use crate::client::{Client, Consumer, Fetched, Offsets, Position, Topic};
+use crate::types::Failure;
 
 const PROGRESS_STEPS: u64 = 1000;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 /// Lets consumers connect and start waiting before the first record is timed.
 const CONSUMERS_HEAD_START: Duration = Duration::from_millis(200);
-
-type Offsets = BTreeMap<i32, Offset>;
 
 #[derive(Clone, Copy)]
 pub struct Bench<'a> {

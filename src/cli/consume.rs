@@ -7,12 +7,12 @@ use std::os::fd::AsFd;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::options::{ClientOptions, separator};
 use super::output::{Stop, printable};
-use super::start::Start;
-use crate::client::{Consumer, Position};
-use crate::types::{Offset, Timestamp};
+use crate::client::{Client, Consumer, Fetched, GroupConsumer, Place, Position, Topic};
+use crate::types::{Failure, Offset, Timestamp};
 use crate::wire::{Record, Scratch};
 
 const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
@@ -23,7 +23,11 @@ pub struct Args {
     /// Where to begin in each partition: start, end, an offset, -COUNT before the end, an age (15m),
     /// a UTC time (2026-01-31T09:00:00Z) or @MILLISECONDS
     #[arg(long, value_name = "PLACE", default_value = "start", allow_negative_numbers = true)]
-    from: Start,
+    from: Place,
+    /// Share the topic with this group's other members, resume at its offsets, and commit what is printed;
+    /// `--from` then holds for partitions that it has no offset in
+    #[arg(short, long, conflicts_with = "partitions", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    group: Option<String>,
     /// Wait for new records instead of exiting at the end; `--from end` implies it
     #[arg(short, long)]
     follow: bool,
@@ -45,39 +49,36 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<(), Stop> {
-        let mut consumer = self.assigned_consumer().await?;
-        // `Stdout` would search everything for line ends again.
-        let stdout = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(Stop::writing)?);
-        let is_terminal = stdout.is_terminal();
-        let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, stdout);
-        let (mut scratch, mut wanted) = (Scratch::new(), self.count.unwrap_or(u64::MAX));
-        while wanted > 0
-            && let Some(fetched) = consumer.next().await?
-        {
-            let printed = fetched.try_for_each(&mut scratch, |record| {
-                wanted = wanted.checked_sub(1).ok_or(Stop::Enough)?;
-                let written = if self.client.json {
-                    write_json(&mut out, fetched.partition, record)
-                } else {
-                    self.write_text(&mut out, &record, is_terminal)
-                };
-                written.map_err(Stop::writing)
-            });
-            out.flush().map_err(Stop::writing).and(printed)?;
+        let client = self.client.connect().await?;
+        let (topic, mut printer) = (client.topic(&self.topic).await?, Printer::new(&self)?);
+        let follows = self.follow || self.from == Place::At(Position::End);
+        let Some(group) = &self.group else {
+            let mut consumer = self.assigned_consumer(&client, topic, follows).await?;
+            while printer.wanted > 0
+                && let Some(fetched) = consumer.next().await?
+            {
+                printer.print(&fetched)?;
+            }
+            return Ok(());
+        };
+        let mut consumer = GroupConsumer::new(&client, group, topic, self.from, follows).await?;
+        let outcome = print_share(&mut consumer, &mut printer).await;
+        match (outcome, consumer.close().await) {
+            (Ok(()) | Err(Stop::Enough), Err(error)) => Err(error.into()),
+            (outcome, _) => outcome,
         }
-        Ok(())
     }
 
-    async fn assigned_consumer(&self) -> Result<Consumer, Stop> {
-        let client = self.client.connect().await?;
-        let topic = client.topic(&self.topic).await?;
-        let mut indexes = if self.partitions.is_empty() { topic.indexes() } else { self.partitions.clone() };
-        indexes.sort_unstable();
-        indexes.dedup();
-        let starts = self.from.resolve(&client, &topic, &indexes).await?;
-        let follows = self.follow || self.from == Start::At(Position::End);
+    async fn assigned_consumer(
+        &self,
+        client: &Client,
+        topic: Topic,
+        follows: bool,
+    ) -> Result<Consumer, Stop> {
+        let indexes = topic.select(&self.partitions)?;
+        let starts = client.locate(&topic, &indexes, self.from).await?;
         let ends = client.offsets(&topic, if follows { &[] } else { &indexes }, Position::End).await?;
-        let mut consumer = Consumer::new(&client, topic);
+        let mut consumer = Consumer::new(client, topic);
         for (index, start) in starts {
             consumer.assign(index, start, ends.get(&index).copied());
         }
@@ -95,6 +96,61 @@ impl Args {
         }
         write(record.value.unwrap_or(null))?;
         out.write_all(b"\n")
+    }
+}
+
+/// A signal ends it like the last record does, so that the member still commits and leaves.
+async fn print_share(consumer: &mut GroupConsumer, printer: &mut Printer<'_>) -> Result<(), Stop> {
+    let listen = |kind| signal(kind).map_err(|error| Failure::new(format!("cannot catch signals: {error}")));
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    while printer.wanted > 0 {
+        let fetched = tokio::select! {
+            biased;
+            _ = interrupt.recv() => None,
+            _ = terminate.recv() => None,
+            fetched = consumer.next() => fetched?,
+        };
+        let Some(fetched) = fetched else { break };
+        consumer.mark_done(fetched.partition, printer.print(&fetched)?);
+    }
+    Ok(())
+}
+
+struct Printer<'a> {
+    args: &'a Args,
+    out: BufWriter<File>,
+    is_terminal: bool,
+    scratch: Scratch,
+    /// How many more records to print.
+    wanted: u64,
+}
+
+impl<'a> Printer<'a> {
+    fn new(args: &'a Args) -> Result<Self, Stop> {
+        // `Stdout` would search everything for line ends again.
+        let stdout = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(Stop::writing)?);
+        let (is_terminal, wanted) = (stdout.is_terminal(), args.count.unwrap_or(u64::MAX));
+        let out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, stdout);
+        Ok(Self { args, out, is_terminal, scratch: Scratch::new(), wanted })
+    }
+
+    /// Returns the offset of the first record that it has not printed.
+    fn print(&mut self, fetched: &Fetched) -> Result<Offset, Stop> {
+        let mut next = fetched.next;
+        let printed = fetched.try_for_each(&mut self.scratch, |record| {
+            if self.wanted == 0 {
+                next = next.min(record.offset);
+                return Ok(());
+            }
+            self.wanted -= 1;
+            let written = if self.args.client.json {
+                write_json(&mut self.out, fetched.partition, record)
+            } else {
+                self.args.write_text(&mut self.out, &record, self.is_terminal)
+            };
+            written.map_err(Stop::writing)
+        });
+        self.out.flush().map_err(Stop::writing).and(printed).map(|()| next)
     }
 }
 

@@ -2,12 +2,13 @@
 
 mod bench;
 mod consume;
+mod group;
 mod lines;
+mod moves;
 mod options;
 mod output;
 mod produce;
 mod serve;
-mod start;
 mod topic;
 
 use std::io::{self, Write};
@@ -28,8 +29,10 @@ enum Command {
     Produce(produce::Args),
     /// Print the records of a topic
     Consume(consume::Args),
-    /// Create, list, describe and delete topics
+    /// Create, inspect, change and delete topics
     Topic(topic::Args),
+    /// Inspect, reset and delete consumer groups
+    Group(group::Args),
     /// Measure a broker's throughput and latency
     Bench(bench::Args),
 }
@@ -40,6 +43,7 @@ pub fn main() -> ExitCode {
         Command::Produce(args) => block_on(args.run()),
         Command::Consume(args) => block_on(args.run()),
         Command::Topic(args) => block_on(args.run()),
+        Command::Group(args) => block_on(args.run()),
         Command::Bench(args) => block_on(args.run()),
     };
     match outcome {

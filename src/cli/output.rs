@@ -1,5 +1,6 @@
 //! Standard output: tables for people and JSON for scripts.
 
+use std::collections::BTreeSet;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 
@@ -61,6 +62,19 @@ pub fn print_table<const N: usize>(
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<(), Stop> {
     print(table(std::iter::once(header.map(str::to_owned)).chain(rows)))
+}
+
+/// The items with commas between them. A cell is never blank, so that columns can be counted.
+pub fn cell(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let cell = items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",");
+    if cell.is_empty() { "-".to_owned() } else { cell }
+}
+
+pub fn print_deleted(noun: &str, names: &BTreeSet<String>, json: bool) -> Result<(), Stop> {
+    if json {
+        return print_json(&serde_json::json!({ "deleted": names }));
+    }
+    names.iter().try_for_each(|name| print(format!("Deleted {noun} {name:?}.")))
 }
 
 /// The bytes as text that a terminal shows and does not obey.

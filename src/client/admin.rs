@@ -6,9 +6,11 @@ use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest, DescribeConfigsRequest};
 
 use super::metadata::{check_topic, topic_name};
-use super::{Client, Connection, Result, Topic};
+use super::retry::Retry;
+use super::{Client, Error, Peer, Result, Topic};
+use crate::types::ErrorCode;
 
-const TOPIC_RESOURCE: i8 = 2;
+pub(super) const TOPIC_RESOURCE: i8 = 2;
 const SET_ON_TOPIC: i8 = 1;
 
 /// What is `None` is left to the broker's default.
@@ -41,27 +43,46 @@ impl Client {
             .with_configs(settings.collect());
         let request =
             CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(self.broker_timeout_ms());
-        self.retrying(|| async {
+        let create = || async {
             let controller = self.controller().await?;
-            let answer = only(controller.send(&request).await?.topics, &controller)?;
+            let answer = only(controller.send(&request).await?.topics, controller.peer())?;
             check_topic(&new.name, answer.error_code, answer.error_message.as_ref())
-        })
-        .await?;
+        };
+        self.changing(create, |error| error.code() == Some(ErrorCode::TopicAlreadyExists)).await?;
         self.await_topic(&new.name, false, self.timeout()).await
     }
 
     pub async fn delete_topic(&self, name: &str) -> Result<()> {
-        self.retrying(|| async {
+        let delete = || async {
             let controller = self.controller().await?;
             let request = DeleteTopicsRequest::default().with_timeout_ms(self.broker_timeout_ms());
             let request = match controller.peer().version::<DeleteTopicsRequest>()? {
                 ..6 => request.with_topic_names(vec![topic_name(name)]),
                 _ => request.with_topics(vec![DeleteTopicState::default().with_name(Some(topic_name(name)))]),
             };
-            let answer = only(controller.send(&request).await?.responses, &controller)?;
+            let answer = only(controller.send(&request).await?.responses, controller.peer())?;
             check_topic(name, answer.error_code, answer.error_message.as_ref())
-        })
-        .await
+        };
+        self.changing(delete, |error| matches!(error, Error::NoSuchTopic(_))).await
+    }
+
+    /// As [`Self::retrying`], for a change that cannot be made twice. Once an attempt has ended with no word of
+    /// its outcome, a refusal that `is_made` recognises means that it worked.
+    pub(super) async fn changing<F: Future<Output = Result<()>>>(
+        &self,
+        attempt: impl Fn() -> F,
+        is_made: impl Fn(&Error) -> bool,
+    ) -> Result<()> {
+        let (mut retry, mut in_doubt) = (Retry::new(self.timeout()), false);
+        while let Err(error) = attempt().await {
+            if in_doubt && is_made(&error) {
+                break;
+            }
+            in_doubt |= matches!(error, Error::Disconnected { .. })
+                || error.code() == Some(ErrorCode::RequestTimedOut);
+            retry.after(error).await?;
+        }
+        Ok(())
     }
 
     /// Every setting of the topic, by name.
@@ -73,7 +94,7 @@ impl Client {
         let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
         let described = self.retrying(|| async {
             let broker = self.any_broker().await?;
-            let answer = only(broker.send(&request).await?.results, &broker)?;
+            let answer = only(broker.send(&request).await?.results, broker.peer())?;
             check_topic(name, answer.error_code, answer.error_message.as_ref()).map(|()| answer.configs)
         });
         let settings = described.await?.into_iter().map(|setting| Setting {
@@ -88,8 +109,7 @@ impl Client {
 }
 
 /// The answer to a request that asked about one thing.
-pub(super) fn only<T>(answers: Vec<T>, from: &Connection) -> Result<T> {
-    let [answer] =
-        answers.try_into().map_err(|_| from.peer().violation("its reply does not match the request"))?;
+pub(super) fn only<T>(answers: Vec<T>, from: &Peer) -> Result<T> {
+    let [answer] = answers.try_into().map_err(|_| from.violation("its reply does not match the request"))?;
     Ok(answer)
 }

@@ -99,6 +99,15 @@ impl Client {
         known.brokers = brokers;
     }
 
+    pub(super) fn learn_broker(&self, node: NodeId, address: Address) {
+        self.known().brokers.insert(node, address);
+    }
+
+    /// The live brokers, as of the last look at the cluster.
+    pub(super) fn nodes(&self) -> Vec<NodeId> {
+        self.known().brokers.keys().copied().collect()
+    }
+
     async fn connection_to(&self, address: Address) -> Result<Connection> {
         if let Some(open) = self.known().connections.get(&address).filter(|connection| connection.is_open()) {
             return Ok(open.clone());

@@ -3,7 +3,7 @@
 use kafka_protocol::protocol::StrBytes;
 
 use super::Address;
-use crate::types::{ErrorCode, Failure, Refusal};
+use crate::types::{ErrorCode, Failure, Offset, Refusal};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -22,6 +22,16 @@ pub enum Error {
     TopicDeleted(String),
     #[error("topic {topic:?} has no partition {index}: its partitions are 0 to {}", .count.saturating_sub(1))]
     NoSuchPartition { topic: String, index: i32, count: usize },
+    #[error("{subject} starts at offset {start} and ends at {end}")]
+    OutOfRange { subject: String, start: Offset, end: Offset },
+    #[error("there is no group {0:?}")]
+    NoSuchGroup(String),
+    #[error("group {group:?} is in use by {}", some_of(.members))]
+    GroupInUse { group: String, members: Vec<String> },
+    #[error("group {0:?} has no committed offset to move")]
+    NoOffsets(String),
+    #[error("group {0:?} went on without this member, so its last records will be read again")]
+    Ousted(String),
     #[error("the record does not fit into a batch of {limit} bytes, the largest that the topic takes")]
     RecordTooLarge { limit: usize },
     #[error("{subject} holds a damaged batch: {cause}")]
@@ -61,13 +71,32 @@ impl Error {
             Self::NoSuchTopic(_) => {
                 "`penstock topic list` shows the topics, and `penstock topic create` makes one"
             }
+            Self::OutOfRange { .. } => {
+                "give an offset in that range, or choose other partitions with --partition"
+            }
+            Self::NoSuchGroup(_) => "`penstock group list` shows the groups",
+            Self::GroupInUse { .. } => {
+                "stop its consumers first; one that died stays until its session expires"
+            }
+            Self::NoOffsets(_) => "name a topic with --topic, and a place with --to",
             Self::RecordTooLarge { .. } => "split the record, or raise the topic's max.message.bytes",
             _ => match self.code()? {
                 ErrorCode::InvalidTopicException => "a name has up to 249 of a-z, A-Z, 0-9, '.', '_' and '-'",
                 ErrorCode::OffsetOutOfRange => "`penstock topic describe` shows which offsets are still kept",
+                ErrorCode::InconsistentGroupProtocol => {
+                    "the group's other members must be consumers that offer the range assignor"
+                }
                 _ => return None,
             },
         })
+    }
+}
+
+fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 20;
+    match names.split_at_checked(SHOWN) {
+        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => names.join(", "),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Topics as the cluster describes them, and calls that go to each partition's leader.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -49,6 +49,18 @@ impl Topic {
     pub fn leader(&self, index: i32) -> Result<NodeId> {
         let leader = self.partition(index)?.leader;
         leader.ok_or_else(|| Error::refused(self.subject(index), ErrorCode::LeaderNotAvailable))
+    }
+
+    /// The partitions `indexes` in order and once each, or all if there are none.
+    pub fn select(&self, indexes: &[i32]) -> Result<Vec<i32>> {
+        let chosen = indexes.iter().map(|&index| Ok(self.partition(index)?.index));
+        let chosen: BTreeSet<i32> = chosen.collect::<Result<_>>()?;
+        Ok(if chosen.is_empty() { self.indexes() } else { chosen.into_iter().collect() })
+    }
+
+    /// Those of `indexes` that have a leader.
+    pub fn led(&self, indexes: impl IntoIterator<Item = i32>) -> Vec<i32> {
+        indexes.into_iter().filter(|&index| self.leader(index).is_ok()).collect()
     }
 
     /// Groups partitions by their leader, keeping their order. Those that have none are left out.
@@ -128,6 +140,18 @@ impl Client {
                     Err(Error::refused(format!("topic {name:?}"), ErrorCode::UnknownTopicOrPartition))
                 }
                 outcome => outcome,
+            }
+        })
+        .await
+    }
+
+    /// Waits for news of added partitions to reach the broker that we ask.
+    pub(super) async fn await_partitions(&self, name: &str, total: i32) -> Result<Topic> {
+        self.retrying(|| async {
+            let topic = self.look_up(name, false).await?;
+            match topic.partition(total - 1) {
+                Ok(_) => Ok(topic),
+                Err(_) => Err(Error::refused(topic.subject(total - 1), ErrorCode::UnknownTopicOrPartition)),
             }
         })
         .await

@@ -8,15 +8,18 @@
 
 mod address;
 mod admin;
+mod alter;
 mod cluster;
 mod connection;
 mod consumer;
 mod error;
 mod fetched;
 pub mod frame;
+mod group;
 mod link;
 mod metadata;
 mod offsets;
+mod place;
 mod producer;
 mod retry;
 
@@ -32,7 +35,12 @@ pub use connection::Connection;
 pub use consumer::Consumer;
 pub use error::{Error, Result};
 pub use fetched::Fetched;
+pub use group::{
+    Group, GroupConsumer, GroupLag, GroupSummary, Member, MemberInfo, Move, PartitionLag, Protocol, Reset,
+    Target, check_commit, commit_request,
+};
 pub use link::{Link, Peer};
 pub use metadata::{Partition, Topic};
-pub use offsets::Position;
+pub use offsets::{Offsets, Position};
+pub use place::Place;
 pub use producer::{Acks, Identity, MAX_IN_FLIGHT, Outgoing, Producer, next_sequence};

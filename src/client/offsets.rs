@@ -9,6 +9,9 @@ use super::metadata::topic_name;
 use super::{Client, Connection, Error, Result, Topic};
 use crate::types::{Offset, Timestamp};
 
+/// An offset for each of some partitions of one topic, by index.
+pub type Offsets = BTreeMap<i32, Offset>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Position {
     Start,
@@ -20,12 +23,7 @@ pub enum Position {
 
 impl Client {
     /// The offset of `position` in each of the partitions `indexes`.
-    pub async fn offsets(
-        &self,
-        topic: &Topic,
-        indexes: &[i32],
-        position: Position,
-    ) -> Result<BTreeMap<i32, Offset>> {
+    pub async fn offsets(&self, topic: &Topic, indexes: &[i32], position: Position) -> Result<Offsets> {
         match position {
             Position::Start => self.list_offsets(topic, indexes, -2).await,
             Position::End => self.list_offsets(topic, indexes, -1).await,
@@ -39,12 +37,7 @@ impl Client {
         }
     }
 
-    async fn list_offsets(
-        &self,
-        topic: &Topic,
-        indexes: &[i32],
-        timestamp: i64,
-    ) -> Result<BTreeMap<i32, Offset>> {
+    async fn list_offsets(&self, topic: &Topic, indexes: &[i32], timestamp: i64) -> Result<Offsets> {
         let ask = |leader: Connection, share: Vec<i32>| async move {
             let wanted =
                 |index| ListOffsetsPartition::default().with_partition_index(index).with_timestamp(timestamp);

@@ -28,6 +28,7 @@ mod state;
 mod tests;
 mod timers;
 
+pub use self::protocols::{CONSUMER, parse_assignment, parse_subscription};
 pub use context::{Caller, Context, Now, Reply, Token, Topic, Topics};
 pub use coordinator::{Coordinator, Loader};
 pub use offsets::{merge_offset_fetch, split_offset_fetch};

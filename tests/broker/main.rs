@@ -4,6 +4,7 @@ mod harness;
 
 mod bad_batches;
 mod bad_frames;
+mod commands;
 mod commits;
 mod compaction;
 mod connections;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::cli::output::{Stop, print, print_json};
+use crate::cli::output::{Stop, print_deleted};
 use crate::client::{Client, Error};
 
 #[derive(clap::Args)]
@@ -27,9 +27,6 @@ impl Args {
         for name in &found {
             client.delete_topic(name).await?;
         }
-        if json {
-            return print_json(&serde_json::json!({ "deleted": found }));
-        }
-        found.iter().try_for_each(|name| print(format!("Deleted topic {name:?}.")))
+        print_deleted("topic", &found, json)
     }
 }

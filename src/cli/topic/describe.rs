@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::cli::output::{Stop, print, print_json, print_table, table};
+use crate::cli::output::{Stop, cell, print, print_json, print_table, table};
 use crate::client::{Client, Position};
 use crate::types::{NodeId, Offset};
 
@@ -40,7 +40,7 @@ impl Args {
         let topic = client.topic(&self.name).await?;
         let settings = client.topic_settings(&self.name).await?.into_iter();
         let settings = settings.filter(|setting| self.all || setting.is_own);
-        let led: Vec<i32> = topic.by_leader(topic.indexes()).into_values().flatten().collect();
+        let led = topic.led(topic.indexes());
         let starts = client.offsets(&topic, &led, Position::Start).await?;
         let ends = client.offsets(&topic, &led, Position::End).await?;
         let partitions = topic.partitions.into_iter().map(|partition| PartitionState {
@@ -64,18 +64,12 @@ impl Args {
 impl Description {
     fn print(self) -> Result<(), Stop> {
         let identity = [["name".to_owned(), self.name], ["id".to_owned(), self.id]];
-        let settings = self.settings.into_iter().map(|(name, value)| [name, list(value)]);
+        let settings = self.settings.into_iter().map(|(name, value)| [name, cell(value)]);
         print(table(identity.into_iter().chain(settings)) + "\n")?;
         let rows = self.partitions.into_iter().map(|state| {
             let PartitionState { partition, leader, replicas, in_sync, start, end } = state;
-            [partition.to_string(), list(leader), list(replicas), list(in_sync), list(start), list(end)]
+            [partition.to_string(), cell(leader), cell(replicas), cell(in_sync), cell(start), cell(end)]
         });
         print_table(["PARTITION", "LEADER", "REPLICAS", "IN-SYNC", "START", "END"], rows)
     }
-}
-
-/// A cell is never blank, so that columns can be counted.
-fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
-    let cell = items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",");
-    if cell.is_empty() { "-".to_owned() } else { cell }
 }

@@ -1,9 +1,12 @@
 //! `penstock topic`.
 
+mod add_partitions;
+mod alter;
 mod create;
 mod delete;
 mod describe;
 mod list;
+mod trim;
 
 use serde::Serialize;
 
@@ -27,6 +30,12 @@ enum Command {
     List(list::Args),
     /// Show a topic's settings, and each partition's leader, replicas and offsets
     Describe(describe::Args),
+    /// Change a topic's settings
+    Alter(alter::Args),
+    /// Give a topic more partitions, which changes where new records with a key go
+    AddPartitions(add_partitions::Args),
+    /// Delete a topic's oldest records
+    Trim(trim::Args),
     /// Delete topics and all their records
     Delete(delete::Args),
 }
@@ -38,6 +47,9 @@ impl Args {
             Command::Create(args) => args.run(&client, json).await,
             Command::List(args) => args.run(&client, json).await,
             Command::Describe(args) => args.run(&client, json).await,
+            Command::Alter(args) => args.run(&client, json).await,
+            Command::AddPartitions(args) => args.run(&client, json).await,
+            Command::Trim(args) => args.run(&client, json).await,
             Command::Delete(args) => args.run(&client, json).await,
         }
     }
