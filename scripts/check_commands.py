@@ -12,7 +12,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness import Broker, Kafka, Penstock, free_port, penstock_binary, run, run_script, run_tool, tool_command, wait_until
+from harness import (
+    Broker,
+    Kafka,
+    Penstock,
+    free_port,
+    penstock_binary,
+    run,
+    run_script,
+    run_tool,
+    tool_command,
+    wait_until,
+)
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 

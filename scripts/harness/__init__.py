@@ -13,6 +13,7 @@ Brokers listen on free loopback ports, and leave no process and no file behind. 
 """
 
 from harness.broker import Broker, free_port
+from harness.cluster import Cluster
 from harness.kafka import KAFKA_VERSION, Kafka, kafka_classpath, newest_java, run_tool, tool_command
 from harness.penstock import Penstock, penstock_binary
 from harness.script import CACHE, ROOT, HarnessError, pinned, run, run_script, wait_until
@@ -22,6 +23,7 @@ __all__ = [
     "KAFKA_VERSION",
     "ROOT",
     "Broker",
+    "Cluster",
     "HarnessError",
     "Kafka",
     "Penstock",

@@ -75,12 +75,24 @@ class Broker(ABC):
 
     def start(self) -> None:
         """Returns once the broker answers requests."""
+        self.launch()
+        self.await_answer()
+
+    def launch(self) -> None:
         command = pinned(self.prepare(), self.cpu)
         if shutil.which(command[0]) is None:
             raise HarnessError(f"{command[0]} is not installed")
         with self.log_file.open("ab") as log:
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        wait_until(self._answers, f"{self.name} to answer on {self.address}", START_TIMEOUT)
+
+    def await_answer(self) -> None:
+        wait_until(self._answers, f"{self.name} to answer on {self.address}", START_TIMEOUT, interval=0.005)
+
+    def freeze(self) -> None:
+        self._running().send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._running().send_signal(signal.SIGCONT)
 
     def stop(self) -> int:
         """Stops the broker cleanly, with SIGTERM, and returns its exit status."""

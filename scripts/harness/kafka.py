@@ -106,6 +106,10 @@ def run_tool(
     return run(tool_command(tool, *arguments), stdin=stdin, timeout=timeout, check=check)
 
 
+def new_cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
 class Kafka(Broker):
     """One node that is both broker and controller. `settings` are those of a server.properties."""
 
@@ -121,15 +125,16 @@ class Kafka(Broker):
     ) -> None:
         super().__init__(settings, cpu, parent)
         self.jvm_flags = jvm_flags
-        self._controller = f"{LOOPBACK}:{free_port()}"
+        self.cluster_id = new_cluster_id()
+        self.controller = f"{LOOPBACK}:{free_port()}"
 
     def prepare(self) -> list[str | Path]:
         settings = {
             "node.id": "1",
             "process.roles": "broker,controller",
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{self._controller}",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{self.controller}",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": f"1@{self._controller}",
+            "controller.quorum.voters": f"1@{self.controller}",
             "log.dirs": str(self.data_dir),
             "offsets.topic.replication.factor": "1",
             "transaction.state.log.replication.factor": "1",
@@ -141,7 +146,6 @@ class Kafka(Broker):
         properties = self.folder / "server.properties"
         properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         if not self.data_dir.exists():
-            cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            run_tool("kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", properties)
+            run_tool("kafka.tools.StorageTool", "format", f"--cluster-id={self.cluster_id}", "-c", properties)
         flags = [*BROKER_FLAGS, *COMMON_FLAGS, *self.jvm_flags, f"-Djava.io.tmpdir={self.folder}"]
         return [newest_java(), *flags, "-cp", kafka_classpath(), "kafka.Kafka", properties]
