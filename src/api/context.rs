@@ -17,7 +17,9 @@ use crate::wire::RequestHeader;
 pub struct Context {
     pub shard: Rc<Shard>,
     pub peer: SocketAddr,
-    /// The address of the listener that the connection came in on, as clients should dial it.
+    /// The name of the listener that the connection came in on.
+    pub listener: String,
+    /// The address of that listener, as clients should dial it.
     pub advertised: Address,
     pub(super) sessions: RefCell<Sessions>,
     /// Wakes the request that is waiting, if there is one.
@@ -26,9 +28,9 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(shard: Rc<Shard>, peer: SocketAddr, advertised: Address) -> Rc<Self> {
+    pub fn new(shard: Rc<Shard>, peer: SocketAddr, listener: String, advertised: Address) -> Rc<Self> {
         let (sessions, signal) = Default::default();
-        Rc::new(Self { shard, peer, advertised, sessions, signal, ending: Cell::new(false) })
+        Rc::new(Self { shard, peer, listener, advertised, sessions, signal, ending: Cell::new(false) })
     }
 
     /// Tells requests that wait for something to answer now.

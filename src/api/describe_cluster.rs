@@ -1,7 +1,8 @@
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
-use kafka_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse};
+use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use super::Call;
+use super::endpoints::NodeEndpoint;
 use super::reply::{CLUSTER_OPERATIONS, operations, text};
 use crate::types::ErrorCode;
 
@@ -18,16 +19,16 @@ pub async fn handle(call: &Call, request: DescribeClusterRequest) -> DescribeClu
             .with_error_message(Some(text("this is a broker's endpoint")));
     }
     let view = call.shard.view();
-    let config = view.settings.broker();
-    let broker = DescribeClusterBroker::default()
-        .with_broker_id(BrokerId(config.node_id.0))
-        .with_host(text(&call.advertised.host))
-        .with_port(call.advertised.port.into())
-        .with_rack(config.rack.as_deref().map(text));
+    let wanted = view.image.brokers().filter(|broker| request.include_fenced_brokers || !broker.is_fenced());
+    let brokers = wanted.filter_map(|broker| {
+        let NodeEndpoint { id, host, port, rack } = call.endpoint(&view, broker)?;
+        let described = DescribeClusterBroker::default().with_broker_id(id).with_host(host).with_port(port);
+        Some(described.with_rack(rack).with_is_fenced(broker.is_fenced()))
+    });
     response
         .with_cluster_id(view.image.cluster_id().to_string().into())
-        .with_controller_id(broker.broker_id)
-        .with_brokers(vec![broker])
+        .with_controller_id(call.controller_id(&view))
+        .with_brokers(brokers.collect())
         .with_cluster_authorized_operations(operations(
             request.include_cluster_authorized_operations,
             CLUSTER_OPERATIONS,

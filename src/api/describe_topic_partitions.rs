@@ -8,7 +8,7 @@ use kafka_protocol::messages::{BrokerId, DescribeTopicPartitionsRequest, Describ
 use super::Call;
 use super::reply::{TOPIC_OPERATIONS, broker_ids, topic_name};
 use crate::controller::check_topic_name;
-use crate::metadata::Partition;
+use crate::metadata::{Image, Partition, Standing};
 use crate::types::{ErrorCode, PartitionId};
 
 /// Lists topics by name, a page of partitions at a time.
@@ -41,7 +41,8 @@ pub async fn handle(call: &Call, request: DescribeTopicPartitionsRequest) -> Des
         let mut partitions =
             topic.partitions_by_id().skip(if name == first_name { first_index as usize } else { 0 });
         if left > 0 {
-            let page: Vec<_> = partitions.by_ref().take(left).map(describe).collect();
+            let page: Vec<_> =
+                partitions.by_ref().take(left).map(|each| describe(&view.image, each)).collect();
             left -= page.len();
             response.topics.push(
                 DescribeTopicPartitionsResponseTopic::default()
@@ -66,13 +67,22 @@ fn refused(name: &str, code: ErrorCode) -> DescribeTopicPartitionsResponseTopic 
         .with_error_code(code.code())
 }
 
-fn describe((id, partition): (PartitionId, &Partition)) -> DescribeTopicPartitionsResponsePartition {
+fn describe(
+    image: &Image,
+    (id, partition): (PartitionId, &Partition),
+) -> DescribeTopicPartitionsResponsePartition {
+    // Kafka's word for those that have restarted uncleanly is "last known".
+    let eligible = |intact: bool| {
+        let ranked = partition.eligible.iter().filter(|each| (each.standing == Standing::Intact) == intact);
+        Some(ranked.map(|each| BrokerId(each.node.0)).collect())
+    };
     DescribeTopicPartitionsResponsePartition::default()
         .with_partition_index(id.index)
         .with_leader_id(BrokerId(partition.leader.0))
         .with_leader_epoch(partition.leader_epoch.0)
         .with_replica_nodes(broker_ids(&partition.replicas))
         .with_isr_nodes(broker_ids(&partition.isr))
-        .with_eligible_leader_replicas(Some(Vec::new()))
-        .with_last_known_elr(Some(Vec::new()))
+        .with_eligible_leader_replicas(eligible(true))
+        .with_last_known_elr(eligible(false))
+        .with_offline_replicas(broker_ids(&Vec::from_iter(image.offline_replicas(partition))))
 }

@@ -3,8 +3,9 @@ use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinator
 use kafka_protocol::protocol::StrBytes;
 
 use super::Call;
-use super::reply::{error_of, text};
-use crate::types::{ErrorCode, Refusal};
+use super::endpoints::NodeEndpoint;
+use super::reply::error_of;
+use crate::types::{ErrorCode, PartitionId, Refusal};
 
 const BATCHED_SINCE: i16 = 4;
 const GROUP: i8 = 0;
@@ -33,13 +34,19 @@ async fn find(call: &Call, kind: i8, key: StrBytes) -> Coordinator {
         }
         _ => Err(Refusal::new(ErrorCode::InvalidRequest, "only groups have a coordinator")),
     };
+    let outcome = outcome.and_then(|home| leader_of(call, home));
     let (code, message) = error_of(&outcome);
     let coordinator = Coordinator::default().with_key(key).with_error_code(code).with_error_message(message);
     match outcome {
-        Ok(_) => coordinator
-            .with_node_id(BrokerId(call.shard.view().settings.broker().node_id.0))
-            .with_host(text(&call.advertised.host))
-            .with_port(call.advertised.port.into()),
+        Ok(NodeEndpoint { id, host, port, .. }) => {
+            coordinator.with_node_id(id).with_host(host).with_port(port)
+        }
         Err(_) => coordinator.with_node_id(BrokerId(-1)).with_port(-1),
     }
+}
+
+fn leader_of(call: &Call, home: PartitionId) -> Result<NodeEndpoint, Refusal> {
+    let view = call.shard.view();
+    let leader = view.image.partition(home).map(|partition| partition.leader);
+    call.endpoints(&view, leader).next().ok_or(ErrorCode::CoordinatorNotAvailable.into())
 }

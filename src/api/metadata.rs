@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
@@ -8,16 +8,16 @@ use kafka_protocol::messages::metadata_response::{
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 
 use super::Call;
-use super::reply::{
-    CLUSTER_OPERATIONS, TOPIC_OPERATIONS, broker_ids, distinct, operations, text, topic_name,
-};
+use super::endpoints::{NodeEndpoint, all_nodes};
+use super::reply::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, broker_ids, distinct, operations, topic_name};
 use crate::controller::{NewTopic, check_topic_name};
-use crate::metadata::Topic;
+use crate::metadata::{Image, Partition, Topic};
 use crate::shard::View;
-use crate::types::{ErrorCode, TopicId};
+use crate::types::{ErrorCode, NodeId, TopicId};
 
 /// Two earlier versions have the field, but may not use it.
 const TOPIC_IDS_SINCE: i16 = 12;
+const LISTENER_NOT_FOUND_SINCE: i16 = 6;
 
 pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
     // Version 0 cannot say null, so its empty list means all topics.
@@ -34,8 +34,12 @@ pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
     };
 
     let view = call.shard.view();
+    let brokers = Vec::from_iter(call.endpoints(&view, all_nodes(&view.image)));
+    let listed = brokers.iter().map(|broker| NodeId(broker.id.0)).collect();
+    let reader = Reader { image: &view.image, listed, version: call.version() };
     let topic_operations = operations(request.include_topic_authorized_operations, TOPIC_OPERATIONS);
-    let described = |topic: &Arc<Topic>| describe(topic).with_topic_authorized_operations(topic_operations);
+    let described =
+        |topic: &Arc<Topic>| reader.describe(topic).with_topic_authorized_operations(topic_operations);
     let answer = |asked: MetadataRequestTopic| match find(&view, &asked) {
         Ok(topic) => described(topic),
         Err(code) => {
@@ -54,16 +58,13 @@ pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
         None => view.image.topics().map(described).collect(),
     };
 
-    let config = view.settings.broker();
-    let broker = MetadataResponseBroker::default()
-        .with_node_id(BrokerId(config.node_id.0))
-        .with_host(text(&call.advertised.host))
-        .with_port(call.advertised.port.into())
-        .with_rack(config.rack.as_deref().map(text));
+    let broker = |NodeEndpoint { id, host, port, rack }| {
+        MetadataResponseBroker::default().with_node_id(id).with_host(host).with_port(port).with_rack(rack)
+    };
     MetadataResponse::default()
-        .with_brokers(vec![broker])
+        .with_brokers(brokers.into_iter().map(broker).collect())
         .with_cluster_id(Some(view.image.cluster_id().to_string().into()))
-        .with_controller_id(BrokerId(config.node_id.0))
+        .with_controller_id(call.controller_id(&view))
         .with_topics(topics)
         .with_cluster_authorized_operations(operations(
             request.include_cluster_authorized_operations,
@@ -106,26 +107,66 @@ async fn create_missing(call: &Call, asked: &[MetadataRequestTopic]) -> HashMap<
         return HashMap::default();
     }
     let outcomes = call.quorum().create_topics(names.iter().map(NewTopic::named).collect(), false).await;
-    // For the other errors, such as a reserved name, clients do best with "unknown".
-    let telling =
-        [ErrorCode::InvalidTopicException, ErrorCode::InvalidReplicationFactor, ErrorCode::PolicyViolation];
-    let refused =
-        names.into_iter().zip(outcomes).filter_map(|(name, outcome)| Some((name, outcome.err()?.code)));
-    refused.filter(|(_, code)| telling.contains(code)).collect()
+    let nodes_are_starting = view.image.brokers().len() < view.image.voters();
+    let telling = |code| match code {
+        ErrorCode::RequestTimedOut => Some(ErrorCode::LeaderNotAvailable),
+        ErrorCode::InvalidReplicationFactor if nodes_are_starting => Some(ErrorCode::LeaderNotAvailable),
+        ErrorCode::InvalidTopicException
+        | ErrorCode::InvalidReplicationFactor
+        | ErrorCode::PolicyViolation => Some(code),
+        // For the other errors, such as a reserved name, clients do best with "unknown".
+        _ => None,
+    };
+    names
+        .into_iter()
+        .zip(outcomes)
+        .filter_map(|(name, outcome)| Some((name, telling(outcome.err()?.code)?)))
+        .collect()
 }
 
-fn describe(topic: &Topic) -> MetadataResponseTopic {
-    let partitions = topic.partitions_by_id().map(|(id, partition)| {
+/// The cluster as one client can see it.
+struct Reader<'a> {
+    image: &'a Image,
+    /// The brokers that the reply lists.
+    listed: HashSet<NodeId>,
+    version: i16,
+}
+
+impl Reader<'_> {
+    fn describe(&self, topic: &Topic) -> MetadataResponseTopic {
+        let partitions = topic
+            .partitions_by_id()
+            .map(|(id, partition)| self.partition(partition).with_partition_index(id.index));
+        MetadataResponseTopic::default()
+            .with_name(Some(topic_name(&topic.name)))
+            .with_topic_id(topic.id.0)
+            .with_is_internal(topic.internal)
+            .with_partitions(partitions.collect())
+    }
+
+    fn partition(&self, partition: &Partition) -> MetadataResponsePartition {
+        // Clients of version 0 fail on a replica that is not among the brokers.
+        let shown = |nodes: &[NodeId]| {
+            let nodes = nodes.iter().filter(|node| self.version > 0 || self.listed.contains(node));
+            Vec::from_iter(nodes.map(|node| BrokerId(node.0)))
+        };
+        let replicas = shown(&partition.replicas);
+        let (leader, error) = if self.listed.contains(&partition.leader) {
+            (
+                partition.leader,
+                (replicas.len() < partition.replicas.len()).then_some(ErrorCode::ReplicaNotAvailable),
+            )
+        } else if partition.has_leader() && self.version >= LISTENER_NOT_FOUND_SINCE {
+            (NodeId::NONE, Some(ErrorCode::ListenerNotFound))
+        } else {
+            (NodeId::NONE, Some(ErrorCode::LeaderNotAvailable))
+        };
         MetadataResponsePartition::default()
-            .with_partition_index(id.index)
-            .with_leader_id(BrokerId(partition.leader.0))
+            .with_error_code(error.map_or(0, |error| error.code()))
+            .with_leader_id(BrokerId(leader.0))
             .with_leader_epoch(partition.leader_epoch.0)
-            .with_replica_nodes(broker_ids(&partition.replicas))
-            .with_isr_nodes(broker_ids(&partition.isr))
-    });
-    MetadataResponseTopic::default()
-        .with_name(Some(topic_name(&topic.name)))
-        .with_topic_id(topic.id.0)
-        .with_is_internal(topic.internal)
-        .with_partitions(partitions.collect())
+            .with_replica_nodes(replicas)
+            .with_isr_nodes(shown(&partition.isr))
+            .with_offline_replicas(broker_ids(&Vec::from_iter(self.image.offline_replicas(partition))))
+    }
 }

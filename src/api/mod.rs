@@ -1,6 +1,7 @@
 //! Kafka's requests: one file for each, and one table that says which are served.
 
 mod alter_configs;
+mod alter_partition_reassignments;
 mod api_versions;
 mod config_resource;
 mod consumer_group_describe;
@@ -18,6 +19,8 @@ mod describe_groups;
 mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
+mod elect_leaders;
+mod endpoints;
 mod fetch;
 mod find_coordinator;
 mod heartbeat;
@@ -28,6 +31,7 @@ mod leave_group;
 mod list_config_resources;
 mod list_groups;
 mod list_offsets;
+mod list_partition_reassignments;
 mod metadata;
 mod offset_commit;
 mod offset_delete;
@@ -39,6 +43,7 @@ mod produce;
 mod reply;
 mod sync_group;
 mod table;
+mod unregister_broker;
 
 pub use context::{Call, Context};
 pub use reply::{Answer, Hangup, Reply};

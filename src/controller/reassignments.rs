@@ -1,18 +1,29 @@
 //! Moving partitions between brokers. A move adds its new replicas at once, and drops the old ones by itself
 //! when the new ones are in sync.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::placement::bad_assignment;
 use super::spread::Spread;
+use super::topics::MAX_NAME_BYTES;
 use super::{Controller, Outcomes};
 use crate::metadata::{OFFSETS_TOPIC, Partition, Topic};
 use crate::types::{ErrorCode, NodeId, PartitionId, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PartitionRef {
-    pub topic: String,
+    pub topic: Arc<str>,
     pub index: i32,
+}
+
+impl PartitionRef {
+    /// Names partitions of `topic`. A name is cut just past the longest legal one, since it travels with each.
+    pub fn of(topic: &str) -> impl Fn(i32) -> Self + use<> {
+        let topic = Arc::<str>::from(String::from_iter(topic.chars().take(MAX_NAME_BYTES + 1)));
+        move |index| Self { topic: topic.clone(), index }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

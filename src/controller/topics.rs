@@ -10,7 +10,7 @@ use crate::config::{Overrides, Scope};
 use crate::metadata::{OFFSETS_TOPIC, Partition, Record, Topic, fold_separators};
 use crate::types::{ErrorCode, NodeId, Refusal, TopicId};
 
-const MAX_NAME_BYTES: usize = 249;
+pub(super) const MAX_NAME_BYTES: usize = 249;
 
 /// Kafka's internal topics. One that a client made, with settings of its own, could lose a coordinator's state.
 const RESERVED_NAMES: [&str; 4] =

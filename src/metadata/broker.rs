@@ -38,6 +38,16 @@ pub struct Endpoint {
 }
 
 impl Broker {
+    /// Where other nodes send the clients of `listener`. A listener on every interface is at the peer host.
+    pub fn address_for(&self, listener: &str) -> Option<Address> {
+        let Endpoint { host, port, .. } = self.endpoints.iter().find(|it| it.listener == listener)?;
+        let address = Address { host: host.clone(), port: *port };
+        if address.is_wildcard() {
+            return self.peer.as_ref().map(|peer| Address { host: peer.host.clone(), ..address });
+        }
+        Some(address)
+    }
+
     pub fn is_live(&self) -> bool {
         self.state == BrokerState::Live
     }

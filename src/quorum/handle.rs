@@ -6,9 +6,11 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::control::Command;
-use crate::controller::{Alteration, Controller, NewPartitions, NewTopic, Outcomes, TopicRef};
+use crate::controller::{
+    Alteration, Controller, Election, Move, NewPartitions, NewTopic, Outcomes, PartitionRef, TopicRef,
+};
 use crate::metadata::{Image, Topic};
-use crate::types::{ErrorCode, Failure, Refusal, TopicId};
+use crate::types::{ErrorCode, Failure, NodeId, Refusal, TopicId};
 
 /// Each command returns once its effect is synced and in the published image. Dropping its future does not
 /// take it back.
@@ -52,6 +54,18 @@ impl QuorumHandle {
 
     pub async fn alter_configs(&self, alterations: Vec<Alteration>, validate_only: bool) -> Outcomes<()> {
         self.each(alterations, move |controller, all| controller.alter_configs(all, validate_only)).await
+    }
+
+    pub async fn reassign(&self, moves: Vec<Move>, may_change_factor: bool) -> Outcomes<()> {
+        self.each(moves, move |controller, moves| controller.reassign(moves, may_change_factor)).await
+    }
+
+    pub async fn elect_leaders(&self, election: Election, partitions: Vec<PartitionRef>) -> Outcomes<()> {
+        self.each(partitions, move |controller, all| controller.elect_leaders(election, all)).await
+    }
+
+    pub async fn unregister_broker(&self, node: NodeId) -> Result<(), Refusal> {
+        self.ask(move |controller| controller.unregister_broker(node)).await?
     }
 
     pub async fn allocate_producer_ids(&self) -> Result<Range<i64>, Refusal> {

@@ -94,17 +94,18 @@ pub async fn accept_connections(shard: Rc<Shard>, bound: Bound, descriptors: usi
             ));
         } else if let Some((owner, _)) = counts().enumerate().min_by_key(|&(_, count)| count) {
             let advertised = bound.listener.advertised_to(stream.local_addr().unwrap_or(bound.local));
+            let name = bound.listener.name.clone();
             shard.commons.connections[owner].fetch_add(1, Ordering::Relaxed);
             shard.commons.mailboxes[owner]
-                .send(Box::new(move |shard| spawn(adopt(shard.clone(), stream, peer, advertised))));
+                .send(Box::new(move |shard| spawn(adopt(shard.clone(), stream, peer, name, advertised))));
         }
         yield_now().await;
     }
 }
 
-async fn adopt(shard: Rc<Shard>, stream: TcpStream, peer: SocketAddr, advertised: Address) {
+async fn adopt(shard: Rc<Shard>, stream: TcpStream, peer: SocketAddr, listener: String, advertised: Address) {
     if let Ok(socket) = runtime::Socket::new(stream) {
-        connection::serve(socket, Context::new(shard.clone(), peer, advertised)).await;
+        connection::serve(socket, Context::new(shard.clone(), peer, listener, advertised)).await;
     }
     shard.commons.connections[shard.index].fetch_sub(1, Ordering::Relaxed);
 }
