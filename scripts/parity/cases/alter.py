@@ -105,7 +105,8 @@ def odd_resources(s: Session) -> None:
         connection = s.connect()
         s.send(api, on=connection, resources=[resource(s.topic().name)] * 2)
         s.receive(connection, patience=3, keep=codes)
-        s.differs(BAD_EDIT, outcome=ABSENT, error_codes=[Error.INVALID_REQUEST] * 2)
+        if api == "AlterConfigs":
+            s.differs(BAD_EDIT, outcome=ABSENT, error_codes=[Error.INVALID_REQUEST] * 2)
 
 
 @case

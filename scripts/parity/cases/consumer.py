@@ -30,6 +30,13 @@ def a_member_joins_and_leaves_in_every_version(s: Session) -> None:
 
 
 @case
+def a_member_may_subscribe_to_nothing(s: Session) -> None:
+    member = Consumer(s, new_group(s))
+    member.join()
+    member.beat()
+
+
+@case
 def the_heartbeat_interval(s: Session) -> None:
     Consumer(s, new_group(s)).join(s.topic(), keep=None)
     difference = "Members of a KIP-848 group that has just changed are called back sooner."
@@ -49,7 +56,6 @@ def bad_heartbeats(s: Session) -> None:
         "null partitions": {"topic_partitions": None},
         "owns partitions": {"topic_partitions": [{"topic_id": topic.id, "partitions": [0]}]},
         "no subscription": {"subscribed_topic_names": None},
-        "empty subscription": {"subscribed_topic_names": []},
         "unknown assignor": {"server_assignor": "other"},
         "bad regex": {"subscribed_topic_regex": "("},
         "epoch -3": {"member_epoch": -3},

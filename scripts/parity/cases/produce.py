@@ -8,7 +8,7 @@ import zstandard
 
 from parity.batches import CODECS, CRC_END, LOG_APPEND_TIME, T0, batch, raw_snappy, record, xerial_snappy
 from parity.requests import LATEST, MAX_TIMESTAMP, at, codes, fetch, list_offset, produce, producing, share
-from parity.session import MISSING, Session, Topic, case
+from parity.session import MISSING, Error, Session, Topic, case
 
 TEXT = [record(delta, b"%d " % delta * 30_000) for delta in range(3)]
 
@@ -26,11 +26,19 @@ def produce_in_every_version(s: Session) -> None:
 @case
 def an_error_belongs_to_its_partition(s: Session) -> None:
     topic, other = s.topic(4), s.topic()
-    parts = [(0, batch()), (1, batch(crc=1)), (2, batch(magic=3)), (3, batch(3)), (4, batch()), (-1, batch())]
+    parts = [(0, batch()), (1, batch(crc=1)), (2, batch(base_offset=5)), (3, batch(3)), (4, batch()), (-1, batch())]
     shares = [share(topic, *parts), share(MISSING, (0, batch())), share(other, (0, batch()))]
     for version in s.versions["Produce"][3:]:
         s.call("Produce", version, **producing(*shares))
     fetch(s, topic, *(at(0, partition) for partition in range(4)))
+
+
+@case
+def a_batch_of_another_format_costs_only_its_partition(s: Session) -> None:
+    topic = s.topic(2)
+    s.call("Produce", keep=codes, **producing(share(topic, (0, batch()), (1, batch(magic=3)))))
+    difference = "A batch that cannot be parsed costs only its own partition."
+    s.differs(difference, error_codes=[Error.NONE, Error.CORRUPT_MESSAGE])
 
 
 @case

@@ -85,6 +85,8 @@ def broker_settings_are_described(s: Session) -> None:
         *("offsets.topic.num.partitions", "offsets.retention.minutes"),
     ]
     describe_configs(s, "1", keys, BROKER, keep=without_defaults, include_synonyms=True)
+    difference = "A broker setting with several names shows the value in force under each."
+    s.differs(difference, {"log.retention.ms/value": "604800000"})
     describe_configs(s, "1", ["broker.id"], BROKER)
     describe_configs(s, "", keys, BROKER)
 
