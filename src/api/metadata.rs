@@ -22,12 +22,12 @@ const LISTENER_NOT_FOUND_SINCE: i16 = 6;
 pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
     // Version 0 cannot say null, so its empty list means all topics.
     let asked = request.topics.filter(|topics| !topics.is_empty() || call.version() > 0);
-    let asked = asked.map(|topics| distinct(topics, |topic| (topic.topic_id, topic.name.clone())));
     if let Some(asked) =
         asked.as_deref().filter(|asked| call.version() < TOPIC_IDS_SINCE && asked.iter().any(lacks_name))
     {
         return invalid(asked);
     }
+    let asked = asked.map(|topics| distinct(topics, |topic| (topic.topic_id, topic.name.clone())));
     let refused = match &asked {
         Some(asked) if request.allow_auto_topic_creation => create_missing(call, asked).await,
         _ => HashMap::default(),

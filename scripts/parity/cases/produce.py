@@ -7,7 +7,18 @@ import lz4.frame
 import zstandard
 
 from parity.batches import CODECS, CRC_END, LOG_APPEND_TIME, T0, batch, raw_snappy, record, xerial_snappy
-from parity.requests import LATEST, MAX_TIMESTAMP, at, codes, fetch, list_offset, produce, producing, share
+from parity.requests import (
+    LATEST,
+    MAX_TIMESTAMP,
+    NO_LOG_START,
+    at,
+    codes,
+    fetch,
+    list_offset,
+    produce,
+    producing,
+    share,
+)
 from parity.session import MISSING, Error, Session, Topic, case
 
 TEXT = [record(delta, b"%d " % delta * 30_000) for delta in range(3)]
@@ -26,10 +37,19 @@ def produce_in_every_version(s: Session) -> None:
 @case
 def an_error_belongs_to_its_partition(s: Session) -> None:
     topic, other = s.topic(4), s.topic()
-    parts = [(0, batch()), (1, batch(crc=1)), (2, batch(base_offset=5)), (3, batch(3)), (4, batch()), (-1, batch())]
+    parts = [
+        (0, batch()),
+        (1, batch(crc=1)),
+        (2, batch(base_offset=5)),
+        (3, batch(3)),
+        (4, batch()),
+        (-1, batch()),
+    ]
     shares = [share(topic, *parts), share(MISSING, (0, batch())), share(other, (0, batch()))]
     for version in s.versions["Produce"][3:]:
         s.call("Produce", version, **producing(*shares))
+        if version >= 5:
+            s.differs(NO_LOG_START, {"responses/0/partition_responses/3/log_start_offset": -1})
     fetch(s, topic, *(at(0, partition) for partition in range(4)))
 
 

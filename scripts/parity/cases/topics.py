@@ -94,12 +94,18 @@ def metadata_by_id(s: Session) -> None:
         "both, twice": [known, unknown, known, unknown],
         "with an empty name": [known | {"name": ""}],
         "with another's name": [known | {"name": other.name}],
-        "beside a name": [known, {"name": other.name}],
-        "neither": [{"name": None}],
     }
     for topics in s.each(variants):
         for version in s.versions["Metadata"][10:]:
             s.call("Metadata", version, topics=topics, allow_auto_topic_creation=False)
+    mixed = {
+        "beside a name": ([known, {"name": other.name}], [Error.NONE] * 4),
+        "neither": ([{"name": None}], [Error.INVALID_REQUEST]),
+    }
+    for topics, errors in s.each(mixed):
+        s.call("Metadata", 11, topics=topics)
+        s.call("Metadata", 12, keep=codes, topics=topics)
+        s.differs("Metadata answers each topic by its own id or name.", error_codes=errors)
 
 
 @case
