@@ -16,7 +16,9 @@ pub mod storage;
 
 // Rules.
 pub mod controller;
+pub mod coordination;
 pub mod group;
+pub mod txn;
 
 // Moving parts.
 pub mod client;

@@ -2,23 +2,15 @@
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use kafka_protocol::messages::{JoinGroupResponse, SyncGroupResponse};
-use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
-use super::settings::MAX_NAME_BYTES;
-use super::{Records, Settings};
-use crate::types::{ErrorCode, Refusal, Timestamp, TopicId};
-
-/// One moment on both clocks. Sessions run on the steady one, and records carry the other.
-#[derive(Clone, Copy, Debug)]
-pub struct Now {
-    pub instant: Instant,
-    pub wall: Timestamp,
-}
+use super::Settings;
+use crate::coordination::{MAX_NAME_BYTES, Name, Now, Records, millis, own};
+use crate::types::{ErrorCode, Refusal, TopicId};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Topic<'a> {
@@ -78,23 +70,8 @@ pub enum Reply {
     Sync(SyncGroupResponse),
 }
 
-pub(super) type Name = StrBytes;
-
-/// These iterate in an order that depends only on their history, so that a seed replays a simulation.
-pub(super) type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
-pub(super) type Set<K> = indexmap::IndexSet<K, foldhash::fast::RandomState>;
-
-/// Copies text that is to be kept. A slice of a request would pin the request's whole buffer.
-pub(super) fn own(text: &str) -> Name {
-    if text.is_empty() { Name::new() } else { text.to_owned().into() }
-}
-
 pub(super) fn own_bytes(bytes: &[u8]) -> Bytes {
     Bytes::copy_from_slice(bytes)
-}
-
-pub(super) fn millis(timeout_ms: i32) -> Duration {
-    Duration::from_millis(timeout_ms.try_into().unwrap_or(0))
 }
 
 pub(super) fn error_code<T>(outcome: &Result<T, ErrorCode>) -> i16 {

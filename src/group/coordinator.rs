@@ -15,11 +15,12 @@ use kafka_protocol::messages::{
 };
 
 use super::classic::Join;
-use super::context::{Map, Name, Turn, error_code, own};
-use super::records::decode;
+use super::context::{Turn, error_code};
+use super::records::{Record, decode};
 use super::state::Group;
-use super::timers::Timers;
-use super::{BadRecord, Caller, Context, Records, Reply, Settings, Token, refuse};
+use super::{Caller, Context, Reply, Settings, Token, refuse};
+use crate::coordination::{BadRecord, Map, Name, Records, Replay, Set, Timers, own};
+use crate::types::{Producer, ProducerId, Verdict};
 
 /// One call of `handle_timeout` serves no further group once it has served this many, or written this much.
 const GROUPS_PER_TIMEOUT: usize = 64;
@@ -27,23 +28,52 @@ const BYTES_PER_TIMEOUT: usize = 256 << 10;
 
 type Groups = Map<Name, Box<Group>>;
 
-/// A coordinator that is still reading its partition, and so cannot be asked anything.
+/// The groups that hold offsets of each producer's open transaction.
+type PendingGroups = Map<ProducerId, Set<Name>>;
+
 #[derive(Default)]
 pub struct Loader {
     groups: Groups,
+    pending: PendingGroups,
+}
+
+impl Replay for Loader {
+    fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), BadRecord> {
+        if let Some((id, record)) = decode(key, value)? {
+            self.change(id, |group| group.apply(record));
+        }
+        Ok(())
+    }
+
+    fn replay_pending(
+        &mut self,
+        producer: ProducerId,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<(), BadRecord> {
+        let Some((id, Record::Offset { topic, partition, committed: Some(value) })) = decode(key, value)?
+        else {
+            return Err(BadRecord::Malformed);
+        };
+        self.pending.entry(producer).or_default().insert(own(id));
+        self.change(id, |group| group.offsets.apply_pending(producer, &topic, partition, value));
+        Ok(())
+    }
+
+    fn replay_marker(&mut self, producer: ProducerId, verdict: Verdict) {
+        for id in self.pending.swap_remove(&producer).into_iter().flatten() {
+            self.change(&id, |group| group.offsets.apply_marker(producer, verdict));
+        }
+    }
 }
 
 impl Loader {
-    /// Applies the partition's next record. Records of unknown types are skipped.
-    pub fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), BadRecord> {
-        if let Some((id, record)) = decode(key, value)? {
-            let index = find_or_add(&mut self.groups, id);
-            self.groups[index].apply(record);
-            if self.groups[index].is_vacant() {
-                self.groups.swap_remove_index(index);
-            }
+    fn change(&mut self, id: &str, change: impl FnOnce(&mut Group)) {
+        let index = find_or_add(&mut self.groups, id);
+        change(&mut self.groups[index]);
+        if self.groups[index].is_vacant() {
+            self.groups.swap_remove_index(index);
         }
-        Ok(())
     }
 
     /// Gives every member a whole session to find the new coordinator. Member ids come from `seed`, which must
@@ -51,12 +81,12 @@ impl Loader {
     pub fn finish(self, cx: Context, settings: Settings, seed: u64) -> Coordinator {
         let mut coordinator = Coordinator {
             groups: self.groups,
+            pending: self.pending,
             settings,
             deadlines: Timers::default(),
             topics_version: 0,
             random: fastrand::Rng::with_seed(seed),
             records: Records::default(),
-            polled: false,
             replies: VecDeque::new(),
         };
         coordinator.with_each_group(cx, |group, turn| {
@@ -71,23 +101,20 @@ impl Loader {
 /// The groups of one partition of `__consumer_offsets`. The [module](super) says how to drive it.
 pub struct Coordinator {
     pub(super) groups: Groups,
+    pending: PendingGroups,
     settings: Settings,
     /// Each group's earliest deadline.
     deadlines: Timers<Name>,
     topics_version: u64,
     random: fastrand::Rng,
     records: Records,
-    /// The driver has seen `records`.
-    polled: bool,
     replies: VecDeque<(Token, Reply)>,
 }
 
 impl Coordinator {
     /// The records that were applied since the last poll.
     pub fn poll_records(&mut self) -> Option<&Records> {
-        self.forget_polled();
-        self.polled = !self.records.is_empty();
-        self.polled.then_some(&self.records)
+        self.records.poll()
     }
 
     /// Each token comes back once, unless it was abandoned while it waited.
@@ -193,7 +220,35 @@ impl Coordinator {
         version: i16,
         request: &OffsetCommitRequest,
     ) -> OffsetCommitResponse {
-        self.with_group(cx, &request.group_id, |group, turn| group.commit(turn, version, request))
+        self.with_group(cx, &request.group_id, |group, turn| group.commit(turn, version, request, None))
+    }
+
+    /// For a request from [`from_txn_offset_commit`](super::from_txn_offset_commit). The driver has made sure that
+    /// this partition is part of the producer's open transaction.
+    pub fn txn_offset_commit(
+        &mut self,
+        cx: Context,
+        version: i16,
+        producer: Producer,
+        request: &OffsetCommitRequest,
+    ) -> OffsetCommitResponse {
+        let id = &request.group_id;
+        let response =
+            self.with_group(cx, id, |group, turn| group.commit(turn, version, request, Some(producer)));
+        if response.topics.iter().flat_map(|topic| &topic.partitions).any(|it| it.error_code == 0) {
+            self.pending.entry(producer.id).or_default().insert(own(id));
+        }
+        response
+    }
+
+    /// Notes a marker that the driver has appended to the partition.
+    pub fn handle_marker(&mut self, cx: Context, producer: ProducerId, verdict: Verdict) {
+        for id in self.pending.swap_remove(&producer).into_iter().flatten() {
+            self.with_group(cx, &id, |group, turn| {
+                group.offsets.apply_marker(producer, verdict);
+                group.sweep_by(cx.now.instant + turn.settings.offsets_retention_check_interval);
+            });
+        }
     }
 
     /// Answers for one of the groups from [`split_offset_fetch`](super::split_offset_fetch).
@@ -202,8 +257,11 @@ impl Coordinator {
         cx: Context,
         version: i16,
         request: &OffsetFetchRequestGroup,
+        require_stable: bool,
     ) -> OffsetFetchResponseGroup {
-        self.with_group(cx, &request.group_id, |group, turn| group.fetch(turn, version, request))
+        self.with_group(cx, &request.group_id, |group, turn| {
+            group.fetch(turn, version, request, require_stable)
+        })
     }
 
     pub fn offset_delete(&mut self, cx: Context, request: &OffsetDeleteRequest) -> OffsetDeleteResponse {
@@ -239,7 +297,7 @@ impl Coordinator {
 
     /// Runs `work` on a group, or on a vacant one if it does not exist, and then books the group's next deadline.
     fn with_group<T>(&mut self, cx: Context, id: &str, work: impl FnOnce(&mut Group, &mut Turn) -> T) -> T {
-        self.forget_polled();
+        self.records.forget_polled();
         let (known, written) = (self.groups.len(), self.records.len());
         let index = find_or_add(&mut self.groups, id);
         let group = &mut self.groups[index];
@@ -279,12 +337,6 @@ impl Coordinator {
     fn with_each_group(&mut self, cx: Context, work: impl Fn(&mut Group, &mut Turn)) {
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
             self.with_group(cx, &id, &work);
-        }
-    }
-
-    fn forget_polled(&mut self) {
-        if std::mem::take(&mut self.polled) {
-            self.records.clear();
         }
     }
 }

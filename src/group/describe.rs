@@ -8,9 +8,10 @@ use kafka_protocol::messages::{
 
 use super::Topics;
 use super::classic::Phase;
-use super::context::{Name, Turn, own};
+use super::context::Turn;
 use super::protocols::{CONSUMER, by_topic};
 use super::state::Group;
+use crate::coordination::{Name, own};
 use crate::types::{ErrorCode, PartitionId};
 
 impl Group {

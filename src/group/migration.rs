@@ -4,11 +4,12 @@ use super::classic::{self, Classic, Snapshot};
 use super::consumer::{
     Change, Consumer, Current, GroupEpoch, Holdings, Member, Profile, Progress, TargetEpoch,
 };
-use super::context::{Name, Turn};
+use super::context::Turn;
 use super::protocols::{
     CONSUMER, owned, parse_assignment, parse_subscription, partition_ids, write_assignment,
 };
 use super::state::Group;
+use crate::coordination::Name;
 use crate::types::{ErrorCode, Refusal, Timestamp};
 
 impl Group {

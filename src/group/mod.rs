@@ -5,7 +5,7 @@
 //!
 //! Its driver feeds the partition's records to a [`Loader`], and then follows every call with these steps:
 //!
-//! 1. Append [`Coordinator::poll_records`] to the partition, as one batch.
+//! 1. Append [`Coordinator::poll_records`] to the partition.
 //! 2. Hold the call's result, and all of [`Coordinator::poll_reply`], until every batch so far is durable. That
 //!    goes for reads too, because the state runs ahead of the log.
 //! 3. Arrange to call [`Coordinator::handle_timeout`] at [`Coordinator::next_deadline`].
@@ -26,18 +26,9 @@ mod settings;
 mod state;
 #[cfg(test)]
 mod tests;
-mod timers;
 
 pub use self::protocols::{CONSUMER, parse_assignment, parse_subscription};
-pub use context::{Caller, Context, Now, Reply, Token, Topic, Topics};
+pub use context::{Caller, Context, Reply, Token, Topic, Topics};
 pub use coordinator::{Coordinator, Loader};
-pub use offsets::{merge_offset_fetch, split_offset_fetch};
-pub use records::{BadRecord, Records};
+pub use offsets::{from_txn_offset_commit, into_txn_offset_commit, merge_offset_fetch, split_offset_fetch};
 pub use settings::{Assignor, MigrationPolicy, Settings};
-
-/// The partition of `__consumer_offsets` that holds a group. It follows Java's string hash, as Kafka does.
-pub fn partition_for(group_id: &str, partitions: i32) -> i32 {
-    let hash =
-        group_id.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-    hash.checked_abs().unwrap_or(0) % partitions.max(1)
-}

@@ -11,7 +11,8 @@ use kafka_protocol::messages::{ConsumerProtocolAssignment, ConsumerProtocolSubsc
 use kafka_protocol::protocol::{Decodable, Encodable, Message};
 
 use super::Topics;
-use super::context::{Map, Name, own, own_bytes};
+use super::context::own_bytes;
+use crate::coordination::{Map, Name, own};
 use crate::types::{PartitionId, TopicId};
 
 pub const CONSUMER: Name = Name::from_static_str("consumer");

@@ -2,14 +2,10 @@
 
 use std::time::Duration;
 
-/// The longest id of a group, member, instance or rack, and the longest name of a protocol, in bytes.
-pub(super) const MAX_NAME_BYTES: usize = 1024;
 /// The most protocols that a classic member may offer.
 pub(super) const MAX_PROTOCOLS: usize = 64;
 /// The most different subscriptions with a regex in one group. Each is run over all topics when those change.
 pub(super) const MAX_REGEX_SUBSCRIPTIONS: usize = 256;
-/// The memory that a compiled regex may take.
-pub(super) const MAX_COMPILED_REGEX_BYTES: usize = 1 << 20;
 
 /// Where a field names a setting of Kafka, it has Kafka's meaning.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,10 +10,11 @@ use kafka_protocol::messages::{
 
 use super::classic::{Claim, Classic, Join};
 use super::consumer::{Change, Consumer, check_heartbeat};
-use super::context::{Name, Turn, error_code};
+use super::context::{Turn, error_code};
 use super::offsets::Offsets;
 use super::records::Record;
 use super::{Caller, Reply, Token};
+use crate::coordination::Name;
 use crate::types::{ErrorCode, Refusal};
 
 /// While `consumer` is set, `classic` is vacant. They are kept apart because a compacted log may show both for a

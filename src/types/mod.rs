@@ -3,7 +3,9 @@
 mod error;
 mod id;
 mod number;
+mod transaction;
 
 pub use error::{ErrorCode, Failure, Refusal};
 pub use id::{ClusterId, DirectoryId, PartitionId, TopicId};
 pub use number::{BrokerEpoch, LeaderEpoch, NodeId, Offset, ProducerId, Timestamp};
+pub use transaction::{Producer, TxnProtocol, Verdict};

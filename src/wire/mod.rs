@@ -17,7 +17,7 @@ mod topic;
 mod varint;
 
 pub use admit::{RecordError, Rejection, Rules, admit, try_admit};
-pub use batch::{Batch, BatchBuilder, BatchError, Header, Record, batches, set_producer, stamp};
+pub use batch::{Batch, BatchBuilder, BatchError, Header, Marker, Record, batches, set_producer, stamp};
 pub use compression::{Codec, Scratch};
 pub use message::{MAX_FIELDS, MAX_MESSAGE_BYTES, RequestHeader, WireError, decode, encode_response};
 pub use reader::MAX_PARTITIONS;

@@ -11,7 +11,7 @@ const ORDER: &[&str] = &[
     "types", "config", "metrics",
     "wire", "runtime",
     "storage", "metadata",
-    "security", "replication", "controller", "group", "txn",
+    "security", "replication", "controller", "coordination", "group", "txn",
     "client", "partition", "peer", "quorum",
     "shard", "api", "server",
     "console", "bench", "host", "node", "cli",

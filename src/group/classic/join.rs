@@ -6,9 +6,10 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 
 use super::waiters::Waiter;
 use super::{Classic, Member, Phase, Timer};
-use crate::group::context::{Name, Turn, millis, own};
+use crate::coordination::{MAX_NAME_BYTES, Name, millis, own};
+use crate::group::context::Turn;
 use crate::group::protocols::Protocols;
-use crate::group::settings::{MAX_NAME_BYTES, MAX_PROTOCOLS};
+use crate::group::settings::MAX_PROTOCOLS;
 use crate::group::{Caller, Reply, Token, refuse};
 use crate::types::ErrorCode;
 

@@ -16,9 +16,9 @@ pub use join::Join;
 pub use sync::check_protocol;
 use waiters::Waiters;
 
-use super::context::{Map, Name, Set, Turn};
+use super::context::Turn;
 use super::protocols::{CONSUMER, Protocols, Support, parse_subscription};
-use super::timers::Timers;
+use crate::coordination::{Map, Name, Set, Timers};
 use crate::types::{ErrorCode, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -176,12 +176,15 @@ impl Classic {
         Ok(())
     }
 
-    /// Checks the right to commit offsets. A commit also counts as a heartbeat.
-    pub fn check_commit(&mut self, turn: &Turn, claim: Claim) -> Result<(), ErrorCode> {
+    /// Checks the right to commit offsets. Outside a transaction, a commit also counts as a heartbeat.
+    pub fn check_commit(&mut self, turn: &Turn, claim: Claim, transactional: bool) -> Result<(), ErrorCode> {
         if claim.generation < 0 && self.phase == Phase::Empty {
             return Ok(());
         }
         let id = self.verify(claim)?;
+        if transactional {
+            return Ok(());
+        }
         if self.phase == Phase::Syncing {
             return Err(ErrorCode::RebalanceInProgress);
         }

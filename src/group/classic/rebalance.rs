@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::{Classic, Phase, Snapshot, Timer};
+use crate::coordination::Name;
 use crate::group::Reply;
-use crate::group::context::{Name, Turn};
+use crate::group::context::Turn;
 use crate::types::ErrorCode;
 
 /// The least time between looks at a group whose static members are all away.

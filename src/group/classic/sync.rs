@@ -5,7 +5,8 @@ use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 
 use super::waiters::Waiter;
 use super::{Claim, Classic, Phase, Timer};
-use crate::group::context::{Name, Turn, own_bytes};
+use crate::coordination::Name;
+use crate::group::context::{Turn, own_bytes};
 use crate::group::{Reply, Token};
 use crate::types::ErrorCode;
 

@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 
 use super::{Classic, Phase, Timer};
-use crate::group::context::{Map, Name, Turn};
+use crate::coordination::{Map, Name};
+use crate::group::context::Turn;
 use crate::group::{Reply, Token, refuse};
 use crate::types::ErrorCode;
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::subscription::Resolved;
+use crate::coordination::Map;
 use crate::group::Assignor;
-use crate::group::context::Map;
 use crate::types::{PartitionId, TopicId};
 
 /// Evening out one pool can upset another, so it takes rounds. A few are enough; this bounds a freak group.

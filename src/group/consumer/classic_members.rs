@@ -8,8 +8,9 @@ use kafka_protocol::messages::{
 };
 
 use super::{ClassicProfile, Consumer, Member, Profile, Progress, Subscription, Timer};
+use crate::coordination::Name;
 use crate::group::classic::{self, Claim, Join, check_protocol};
-use crate::group::context::{Name, Turn};
+use crate::group::context::Turn;
 use crate::group::protocols::{CONSUMER, Protocols, owned, parse_subscription, write_assignment};
 use crate::group::refuse;
 use crate::types::ErrorCode;

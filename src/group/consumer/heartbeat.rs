@@ -7,12 +7,11 @@ use kafka_protocol::messages::{
     ConsumerGroupHeartbeatRequest as Request, ConsumerGroupHeartbeatResponse as Response,
 };
 
-use super::subscription::compile;
 use super::{Change, Consumer, Current, Holdings, Profile, Progress, Subscription};
+use crate::coordination::{MAX_NAME_BYTES, Name, compile_pattern, own};
 use crate::group::Caller;
-use crate::group::context::{Name, Turn, own};
+use crate::group::context::Turn;
 use crate::group::protocols::by_topic;
-use crate::group::settings::MAX_NAME_BYTES;
 use crate::types::{ErrorCode, PartitionId, Refusal, TopicId};
 
 const JOIN: i32 = 0;
@@ -53,7 +52,7 @@ pub fn check_heartbeat(
             if !regex.is_empty() && !group.is_some_and(|group| group.subscriptions.has_regex(regex)) =>
         {
             // The last line names the fault. The ones before it repeat the pattern, which may be long.
-            compile(regex)
+            compile_pattern(regex)
                 .map(drop)
                 .map_err(|e| invalid(e.to_string().lines().last().unwrap_or_default().into()))
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::Subscription;
-use crate::group::context::Name;
+use crate::coordination::Name;
 use crate::group::protocols::Protocols;
 use crate::types::{ErrorCode, PartitionId};
 

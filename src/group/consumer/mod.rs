@@ -18,10 +18,10 @@ pub use member::{ClassicProfile, Current, Holdings, Member, Profile, Progress};
 pub use subscription::Subscription;
 use subscription::Subscriptions;
 
-use super::context::{Map, Name, Turn, millis};
+use super::context::Turn;
 use super::protocols::{Support, count_down};
 use super::settings::MAX_REGEX_SUBSCRIPTIONS;
-use super::timers::Timers;
+use crate::coordination::{Map, Name, Timers, millis};
 use crate::types::{ErrorCode, PartitionId, Refusal, Timestamp};
 
 /// Rises when the members, their subscriptions or their topics change.

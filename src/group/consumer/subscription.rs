@@ -2,10 +2,8 @@
 
 use std::rc::Rc;
 
-use regex::bytes::{Regex, RegexBuilder};
-
-use crate::group::context::{Map, Name, Turn};
-use crate::group::settings::MAX_COMPILED_REGEX_BYTES;
+use crate::coordination::{Map, Name, compile_pattern};
+use crate::group::context::Turn;
 use crate::group::{Topic, Topics};
 use crate::types::TopicId;
 
@@ -32,42 +30,13 @@ impl Subscription {
 
     fn resolve(&self, topics: &dyn Topics) -> Resolved {
         let mut found: Vec<Topic> = self.names.iter().filter_map(|name| topics.by_name(name)).collect();
-        if let Some(Ok(regex)) = self.regex.as_deref().map(compile) {
+        if let Some(Ok(regex)) = self.regex.as_deref().map(compile_pattern) {
             found.extend(topics.all().filter(|topic| regex.is_match(topic.name.as_bytes())));
         }
         found.sort_unstable_by_key(|topic| topic.id);
         found.dedup_by_key(|topic| topic.id);
         found.iter().map(|topic| (topic.id, topic.partitions)).collect()
     }
-}
-
-/// Compiles a pattern in RE2's syntax, to match whole names. Those are ASCII, which keeps classes like `\w` small.
-pub fn compile(pattern: &str) -> Result<Regex, regex::Error> {
-    let build =
-        |text: &str| RegexBuilder::new(text).unicode(false).size_limit(MAX_COMPILED_REGEX_BYTES).build();
-    let pattern = expand_quotes(pattern);
-    // On its own first, or `a)|(b` would pass by closing the brackets around it.
-    build(&pattern)?;
-    build(&format!(r"\A(?:{pattern})\z"))
-}
-
-/// Rewrites `\Q...\E`, which Java's `Pattern.quote` produces and the regex crate lacks.
-fn expand_quotes(mut rest: &str) -> String {
-    let mut expanded = String::with_capacity(rest.len());
-    while let Some((plain, escaped)) = rest.split_once('\\') {
-        expanded.push_str(plain);
-        if let Some(quoted) = escaped.strip_prefix('Q') {
-            let (literal, after) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
-            expanded.push_str(&regex::escape(literal));
-            rest = after;
-        } else {
-            let mut after = escaped.chars();
-            expanded.push('\\');
-            expanded.extend(after.next());
-            rest = after.as_str();
-        }
-    }
-    expanded + rest
 }
 
 #[derive(Default)]

@@ -10,7 +10,8 @@ use std::rc::Rc;
 use super::assignors::{Candidate, assign};
 use super::subscription::Resolved;
 use super::{Change, Consumer, GroupEpoch, TargetEpoch};
-use crate::group::context::{Name, Turn};
+use crate::coordination::Name;
+use crate::group::context::Turn;
 use crate::group::{Assignor, Settings};
 
 impl Consumer {

@@ -31,6 +31,7 @@ impl Group {
         let mut next: Option<Timestamp> = None;
         self.offsets.delete_where(turn, |topic, committed| {
             let Some(topic) = topic.filter(|id| topics.by_id(*id).is_some()) else { return true };
+            let Some(committed) = committed else { return false };
             if subscribed.as_ref().is_none_or(|subscribed| subscribed.contains(&topic)) {
                 return false;
             }

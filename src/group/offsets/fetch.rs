@@ -51,14 +51,16 @@ pub fn merge_offset_fetch(mut groups: Vec<OffsetFetchResponseGroup>, version: i1
     OffsetFetchResponse::default().with_error_code(group.error_code).with_topics(topics.collect())
 }
 
+fn no_offset(index: i32, error_code: i16) -> OffsetFetchResponsePartitions {
+    let none = OffsetFetchResponsePartitions::default().with_partition_index(index);
+    none.with_committed_offset(-1).with_error_code(error_code)
+}
+
 pub fn no_offsets(asked: &OffsetFetchRequestTopics, error_code: i16) -> OffsetFetchResponseTopics {
-    let none = OffsetFetchResponsePartitions::default().with_committed_offset(-1).with_error_code(error_code);
     OffsetFetchResponseTopics::default()
         .with_name(asked.name.clone())
         .with_topic_id(asked.topic_id)
-        .with_partitions(
-            asked.partition_indexes.iter().map(|i| none.clone().with_partition_index(*i)).collect(),
-        )
+        .with_partitions(asked.partition_indexes.iter().map(|index| no_offset(*index, error_code)).collect())
 }
 
 impl Group {
@@ -67,16 +69,20 @@ impl Group {
         turn: &Turn,
         version: i16,
         request: &OffsetFetchRequestGroup,
+        require_stable: bool,
     ) -> OffsetFetchResponseGroup {
         if let Err(code) = self.check_fetch(turn, request) {
             return refuse::offset_fetch(request, version, code);
         }
-        let topics = match &request.topics {
+        let mut topics: Vec<_> = match &request.topics {
             Some(asked) => {
                 asked.iter().map(|asked| self.offsets.fetch(turn.topics, version, asked)).collect()
             }
             None => self.offsets.fetch_all(turn.topics),
         };
+        if require_stable {
+            topics.iter_mut().for_each(|answer| self.offsets.withhold_pending(turn.topics, version, answer));
+        }
         OffsetFetchResponseGroup::default().with_group_id(request.group_id.clone()).with_topics(topics)
     }
 
@@ -113,8 +119,19 @@ impl Offsets {
         answer
     }
 
+    fn withhold_pending(&self, topics: &dyn Topics, version: i16, answer: &mut OffsetFetchResponseTopics) {
+        let topic = find_topic(topics, version, &answer.name, answer.topic_id);
+        let Some(offsets) = topic.and_then(|topic| self.of(topic)) else { return };
+        for partition in
+            answer.partitions.iter_mut().filter(|it| offsets.pending.contains_key(&it.partition_index))
+        {
+            *partition = no_offset(partition.partition_index, ErrorCode::UnstableOffsetCommit.code());
+        }
+    }
+
     fn fetch_all(&self, topics: &dyn Topics) -> Vec<OffsetFetchResponseTopics> {
-        let answers = self.topics.iter().filter_map(|(name, offsets)| {
+        let committed = self.topics.iter().filter(|(_, offsets)| !offsets.partitions.is_empty());
+        let answers = committed.filter_map(|(name, offsets)| {
             let answer = OffsetFetchResponseTopics::default().with_topic_id(offsets.live_topic(topics)?.id.0);
             Some(
                 answer

@@ -6,14 +6,19 @@
 mod commit;
 mod expiry;
 mod fetch;
+mod pending;
+mod transactional;
 
 use std::collections::BTreeMap;
 
 pub use fetch::{merge_offset_fetch, no_offsets, split_offset_fetch};
+use pending::Pending;
+pub use transactional::{from_txn_offset_commit, into_txn_offset_commit};
 
-use super::context::{Map, Name, Turn, own};
+use super::context::Turn;
 use super::{Topic, Topics};
-use crate::types::{LeaderEpoch, Offset, Timestamp, TopicId};
+use crate::coordination::{Map, Name, Set, own};
+use crate::types::{LeaderEpoch, Offset, ProducerId, Timestamp, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Committed {
@@ -29,15 +34,40 @@ pub struct Committed {
 struct TopicOffsets {
     id: Option<TopicId>,
     partitions: BTreeMap<i32, Committed>,
+    /// For each partition, in the order of the log.
+    pending: BTreeMap<i32, Vec<Pending>>,
 }
 
 impl TopicOffsets {
     /// Keeps `count`, of all the group's offsets, in step.
     fn apply(&mut self, count: &mut usize, partition: i32, committed: Option<Committed>) {
         match committed {
-            Some(committed) => *count += usize::from(self.partitions.insert(partition, committed).is_none()),
-            None => *count -= usize::from(self.partitions.remove(&partition).is_some()),
+            Some(committed) => {
+                let is_new = self.partitions.insert(partition, committed).is_none();
+                *count += usize::from(is_new && !self.pending.contains_key(&partition));
+                self.overtake_pending(partition);
+            }
+            None => {
+                *count -= usize::from(self.has(partition));
+                self.partitions.remove(&partition);
+                self.pending.remove(&partition);
+            }
         }
+    }
+
+    fn has(&self, partition: i32) -> bool {
+        self.partitions.contains_key(&partition) || self.pending.contains_key(&partition)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.partitions.is_empty() && self.pending.is_empty()
+    }
+
+    /// Every partition with an offset, and that offset unless a transaction may still change it.
+    fn all(&self) -> impl Iterator<Item = (i32, Option<&Committed>)> {
+        let stable = self.partitions.iter().filter(|(index, _)| !self.pending.contains_key(index));
+        let stable = stable.map(|(index, committed)| (*index, Some(committed)));
+        stable.chain(self.pending.keys().map(|index| (*index, None)))
     }
 
     fn live_topic<'a>(&self, topics: &'a dyn Topics) -> Option<Topic<'a>> {
@@ -45,10 +75,19 @@ impl TopicOffsets {
     }
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default)]
 pub struct Offsets {
     topics: Map<Name, TopicOffsets>,
     count: usize,
+    /// Where to look for each producer's pending offsets.
+    pending_topics: Map<ProducerId, Set<Name>>,
+}
+
+#[cfg(test)]
+impl PartialEq for Offsets {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.topics, self.count) == (&other.topics, other.count)
+    }
 }
 
 impl Offsets {
@@ -68,16 +107,16 @@ impl Offsets {
         self.update(topic, |offsets, _| offsets.id = id);
     }
 
-    /// Deletes the offsets that `doomed` picks by their topic's id and their value.
+    /// Deletes the offsets that `doomed` picks by their topic's id and their value, which a pending one lacks.
     pub fn delete_where(
         &mut self,
         turn: &mut Turn,
-        mut doomed: impl FnMut(Option<TopicId>, &Committed) -> bool,
+        mut doomed: impl FnMut(Option<TopicId>, Option<&Committed>) -> bool,
     ) {
         for name in self.topics.keys().cloned().collect::<Vec<_>>() {
             let offsets = &self.topics[&name];
-            let picked = offsets.partitions.iter().filter(|(_, committed)| doomed(offsets.id, committed));
-            self.delete(turn, &name, picked.map(|(partition, _)| *partition).collect());
+            let picked = offsets.all().filter(|(_, committed)| doomed(offsets.id, *committed));
+            self.delete(turn, &name, picked.map(|(partition, _)| partition).collect());
         }
     }
 
@@ -85,12 +124,12 @@ impl Offsets {
     fn delete(&mut self, turn: &mut Turn, topic: &str, partitions: Vec<i32>) {
         self.update(topic, |offsets, count| {
             for partition in partitions {
-                if offsets.partitions.contains_key(&partition) {
+                if offsets.has(partition) {
                     turn.records.push_offset(turn.group_id, topic, partition, None);
                     offsets.apply(count, partition, None);
                 }
             }
-            if offsets.partitions.is_empty() && offsets.id.take().is_some() {
+            if offsets.is_empty() && offsets.id.take().is_some() {
                 turn.records.push_topic_id(turn.group_id, topic, None);
             }
         });
@@ -106,7 +145,7 @@ impl Offsets {
         let index = index.unwrap_or_else(|| self.topics.insert_full(own(topic), TopicOffsets::default()).0);
         let offsets = &mut self.topics[index];
         change(offsets, &mut self.count);
-        if offsets.id.is_none() && offsets.partitions.is_empty() {
+        if offsets.id.is_none() && offsets.is_empty() {
             self.topics.swap_remove_index(index);
         }
     }

@@ -2,13 +2,12 @@
 
 use std::rc::Rc;
 
-use super::codec::{Parsed, Reader};
-use super::{BadRecord, Record, kind};
+use super::{Record, kind};
+use crate::coordination::{BadRecord, Name, Parsed, Reader};
 use crate::group::classic::{Member, Snapshot};
 use crate::group::consumer::{
     Change, ClassicProfile, Current, GroupEpoch, Holdings, Profile, Progress, Subscription, TargetEpoch,
 };
-use crate::group::context::Name;
 use crate::group::offsets::Committed;
 use crate::group::protocols::Protocols;
 use crate::types::{LeaderEpoch, Offset, PartitionId, Timestamp};

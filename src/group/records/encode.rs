@@ -1,7 +1,7 @@
 //! Writes records.
 
-use super::codec::Writer;
-use super::{Records, kind};
+use super::kind;
+use crate::coordination::{Records, Writer};
 use crate::group::classic::Snapshot;
 use crate::group::consumer::{Change, Current, Holdings, Profile};
 use crate::group::offsets::Committed;
@@ -56,21 +56,6 @@ impl Records {
                 self.flexible_value(value.as_ref(), current);
             }
         }
-    }
-
-    fn key(&mut self, kind: i16, names: &[&str]) -> Writer<'_> {
-        let mut w = Writer { out: &mut self.bytes, flexible: false };
-        w.i16(kind);
-        names.iter().for_each(|name| w.string(name));
-        w
-    }
-
-    fn value<T>(&mut self, value: Option<T>, write: impl FnOnce(&mut Writer, T)) {
-        let key_end = self.bytes.len();
-        if let Some(value) = value {
-            write(&mut Writer { out: &mut self.bytes, flexible: false }, value);
-        }
-        self.ends.push((key_end, self.bytes.len()));
     }
 
     fn flexible_value<T>(&mut self, value: Option<T>, write: impl FnOnce(&mut Writer, T)) {

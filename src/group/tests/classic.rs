@@ -7,7 +7,7 @@ use kafka_protocol::messages::{
 
 use super::requests::*;
 use super::rig::{OK, Rig, error, fits};
-use crate::group::context::own;
+use crate::coordination::own;
 use crate::types::ErrorCode::*;
 
 const SESSION: i64 = SESSION_MS as i64;

@@ -8,7 +8,7 @@ use kafka_protocol::messages::{ConsumerProtocolAssignment, ConsumerProtocolSubsc
 
 use super::requests::*;
 use super::rig::{Catalog, OK, Rig, error};
-use crate::group::context::{Name, millis, own};
+use crate::coordination::{Name, millis, own};
 use crate::group::protocols::{by_topic, owned, partition_ids};
 use crate::group::{Reply, Token, Topics};
 use crate::types::{ErrorCode, PartitionId};

@@ -4,7 +4,7 @@ use kafka_protocol::messages::{ConsumerGroupDescribeResponse, ConsumerGroupHeart
 
 use super::requests::*;
 use super::rig::{OK, Rig, error, fits};
-use crate::group::context::own;
+use crate::coordination::own;
 use crate::types::ErrorCode::*;
 use crate::types::PartitionId;
 
@@ -84,7 +84,7 @@ fn an_old_epoch_commits_only_partitions_that_were_held_since() {
     {
         let request = fetch("t", &[0]).with_member_id(Some(own(member))).with_member_epoch(epoch);
         assert_eq!(
-            error(rig.call(|coordinator, cx| coordinator.offset_fetch(cx, 9, &request)).error_code),
+            error(rig.call(|coordinator, cx| coordinator.offset_fetch(cx, 9, &request, false)).error_code),
             code
         );
     }

@@ -1,7 +1,7 @@
 use super::requests::*;
 use super::rig::Rig;
-use crate::group::context::own;
-use crate::group::{BadRecord, Loader, partition_for};
+use crate::coordination::{BadRecord, Replay, own, partition_for};
+use crate::group::Loader;
 
 /// Leaves a record of every type in the log.
 fn busy_rig() -> Rig {

@@ -2,8 +2,8 @@ use kafka_protocol::messages::{ConsumerProtocolAssignment, JoinGroupRequest};
 
 use super::requests::*;
 use super::rig::{OK, Rig, error};
+use crate::coordination::own;
 use crate::group::MigrationPolicy;
-use crate::group::context::own;
 use crate::types::ErrorCode::*;
 
 fn owning(member_id: &str, partitions: &[i32]) -> JoinGroupRequest {

@@ -9,3 +9,4 @@ mod offsets;
 mod requests;
 mod rig;
 mod simulation;
+mod transactions;

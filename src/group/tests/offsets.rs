@@ -6,7 +6,7 @@ use kafka_protocol::messages::{OffsetDeleteRequest, OffsetFetchRequest};
 
 use super::requests::*;
 use super::rig::{OK, Rig, error, fits};
-use crate::group::context::own;
+use crate::coordination::own;
 use crate::group::{Coordinator, merge_offset_fetch, refuse, split_offset_fetch};
 use crate::types::ErrorCode::{self, *};
 
@@ -45,7 +45,7 @@ fn commits_come_back_as_stored_in_every_version_after_a_restart() {
             _ => OffsetFetchRequest::default().with_groups(vec![asked]),
         };
         let asked = split_offset_fetch(request, version).remove(0);
-        let answer = rig.call(|coordinator, cx| coordinator.offset_fetch(cx, version, &asked));
+        let answer = rig.call(|coordinator, cx| coordinator.offset_fetch(cx, version, &asked, false));
         let response = fits(version, merge_offset_fetch(vec![answer], version));
         let old = response.topics.iter().flat_map(|topic| &topic.partitions);
         let new = response.groups.iter().flat_map(|group| &group.topics[0].partitions);
@@ -72,7 +72,8 @@ fn a_null_topic_list_fetches_everything() {
     rig.topics.make("u", 1);
     rig.commit(8, commit("t", &[(3, 1), (0, 2)]));
     rig.commit(8, commit("u", &[(0, 3)]));
-    let all = rig.call(|coordinator, cx| coordinator.offset_fetch(cx, 10, &fetch("", &[]).with_topics(None)));
+    let all = rig
+        .call(|coordinator, cx| coordinator.offset_fetch(cx, 10, &fetch("", &[]).with_topics(None), false));
     let offsets: Vec<_> =
         all.topics.iter().flat_map(|topic| &topic.partitions).map(|p| p.committed_offset).collect();
     assert_eq!((offsets, all.topics[1].topic_id), (vec![2, 1, 3], rig.topics.partitions("u")[0].topic.0));
@@ -84,7 +85,7 @@ fn an_error_belongs_to_its_partition() {
         Rig::with(|settings| (settings.max_offsets_per_group, settings.offset_metadata_max_size) = (3, 2));
     assert_eq!(rig.commit(9, commit("missing", &[(0, 1)])), [Some(UnknownTopicOrPartition)]);
     assert_eq!(rig.commit(10, commit("t", &[(0, 1)])), [Some(UnknownTopicId)]);
-    let unknown = rig.call(|coordinator, cx| coordinator.offset_fetch(cx, 10, &fetch("t", &[0])));
+    let unknown = rig.call(|coordinator, cx| coordinator.offset_fetch(cx, 10, &fetch("t", &[0]), false));
     assert_eq!(
         (error(unknown.topics[0].partitions[0].error_code), rig.state().as_str()),
         (Some(UnknownTopicId), "none")

@@ -4,7 +4,7 @@ use bytes::{Buf, BufMut, Bytes};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 
-use crate::group::context::own;
+use crate::coordination::own;
 use crate::group::protocols::by_topic;
 use crate::types::PartitionId;
 

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Encodable;
 use uuid::Uuid;
 
 use super::requests::*;
+use crate::coordination::{Now, Replay};
 use crate::group::*;
 use crate::types::{ErrorCode, PartitionId, Timestamp, TopicId};
 
@@ -62,6 +63,8 @@ pub struct Rig {
     pub topics: Catalog,
     pub now: Now,
     pub log: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    /// The same records as they are stored, which shows their transactions.
+    pub batches: Vec<BytesMut>,
     replies: HashMap<Token, Reply>,
     /// The version of each request that has no reply yet.
     waiting: HashMap<Token, i16>,
@@ -95,12 +98,23 @@ impl Rig {
         let now = Now { instant: Instant::now(), wall: Timestamp(1_700_000_000_000) };
         let coordinator = Loader::default().finish(Context { now, topics: &topics }, settings.clone(), 0);
         let (replies, waiting) = Default::default();
-        Self { coordinator, settings, topics, now, log: Vec::new(), replies, waiting, counter: 0 }
+        Self {
+            coordinator,
+            settings,
+            topics,
+            now,
+            log: Vec::new(),
+            batches: Vec::new(),
+            replies,
+            waiting,
+            counter: 0,
+        }
     }
 
     pub fn call<T>(&mut self, call: impl FnOnce(&mut Coordinator, Context) -> T) -> T {
         let outcome = call(&mut self.coordinator, Context { now: self.now, topics: &self.topics });
         if let Some(records) = self.coordinator.poll_records() {
+            self.batches.extend(records.batches(self.now.wall));
             self.log.extend(records.iter().map(|(key, value)| (key.to_vec(), value.map(<[u8]>::to_vec))));
         }
         while let Some((token, reply)) = self.coordinator.poll_reply() {
@@ -131,6 +145,10 @@ impl Rig {
     pub fn restart(&mut self) {
         let mut loader = Loader::default();
         self.log.iter().for_each(|(key, value)| loader.replay(key, value.as_deref()).unwrap());
+        self.restart_from(loader);
+    }
+
+    pub fn restart_from(&mut self, loader: Loader) {
         self.counter += 1;
         let new = loader.finish(
             Context { now: self.now, topics: &self.topics },
@@ -258,7 +276,7 @@ impl Rig {
 
     pub fn offset(&mut self, topic: &str, partition: i32) -> i64 {
         let response =
-            self.call(|coordinator, cx| coordinator.offset_fetch(cx, 9, &fetch(topic, &[partition])));
+            self.call(|coordinator, cx| coordinator.offset_fetch(cx, 9, &fetch(topic, &[partition]), false));
         response.topics[0].partitions[0].committed_offset
     }
 

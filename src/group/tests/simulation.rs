@@ -9,8 +9,8 @@ use fastrand::Rng;
 use super::clients::{Client, Partitions, Protocol};
 use super::requests::*;
 use super::rig::{OK, Rig};
+use crate::coordination::{millis, own};
 use crate::group::Topics;
-use crate::group::context::{millis, own};
 use crate::types::PartitionId;
 
 const TICK_MS: i64 = 250;

@@ -11,7 +11,8 @@ use foldhash::HashMap;
 use tokio::sync::oneshot::Sender;
 
 use super::surroundings;
-use crate::group::{Context, Coordinator, Loader, Now, Records, Reply, Token};
+use crate::coordination::{Now, Records, Replay};
+use crate::group::{Context, Coordinator, Loader, Reply, Token};
 use crate::partition::{Acks, Partition};
 use crate::runtime::{Condition, Pace, spawn, timeout_at};
 use crate::shard::{Shard, View};

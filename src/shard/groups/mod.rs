@@ -35,7 +35,7 @@ impl Shard {
     pub async fn home_of(&self, group_id: &str) -> Home {
         let home = |topic: &Arc<Topic>| PartitionId {
             topic: topic.id,
-            index: group::partition_for(group_id, topic.partitions.len() as i32),
+            index: crate::coordination::partition_for(group_id, topic.partitions.len() as i32),
         };
         if let Some(topic) = self.view().image.topic_named(OFFSETS_TOPIC) {
             return Ok(home(topic));

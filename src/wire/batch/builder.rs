@@ -67,6 +67,16 @@ impl BatchBuilder {
         self
     }
 
+    pub fn transactional(&mut self) -> &mut Self {
+        header::set_flag(&mut self.bytes, header::TRANSACTIONAL);
+        self
+    }
+
+    pub(super) fn control(&mut self) -> &mut Self {
+        header::set_flag(&mut self.bytes, header::CONTROL);
+        self
+    }
+
     /// Adds a record at the next offset.
     pub fn push(
         &mut self,
@@ -144,22 +154,34 @@ impl BatchBuilder {
         level: Option<i32>,
         scratch: &mut Scratch,
     ) -> Result<BytesMut, BatchError> {
-        let mut batch = self.bytes;
-        if batch.len() - HEADER_LEN > MAX_DECOMPRESSED_BYTES {
+        if self.size() - HEADER_LEN > MAX_DECOMPRESSED_BYTES {
             return Err(BatchError::TooLarge(MAX_DECOMPRESSED_BYTES));
         }
+        // Kafka stores an emptied batch with no codec, and readers expect nothing after its header.
+        if codec == Codec::None || self.is_empty() {
+            return Ok(self.finish_plain());
+        }
+        let plain = self.unsealed();
+        let (header, records) = plain.split_at(HEADER_LEN);
+        let mut batch = scratch.compressor.compress_after(header, records, codec, level)?;
+        header::seal(&mut batch, codec);
+        Ok(batch)
+    }
+
+    /// The finished batch, uncompressed. The caller bounds its size.
+    pub fn finish_plain(self) -> BytesMut {
+        let mut batch = self.unsealed();
+        header::seal(&mut batch, Codec::None);
+        batch
+    }
+
+    fn unsealed(self) -> BytesMut {
+        let mut batch = self.bytes;
         let base_timestamp = self.base_timestamp.unwrap_or(Timestamp::NONE);
         header::put_extent(&mut batch, self.count, self.last_offset_delta, base_timestamp);
         let max_timestamp = self.append_time.unwrap_or(self.max_timestamp);
         header::set_max_timestamp(&mut batch, max_timestamp, self.append_time.is_some());
-        // Kafka stores an emptied batch with no codec, and readers expect nothing after its header.
-        let codec = if self.count == 0 { Codec::None } else { codec };
-        if codec != Codec::None {
-            let (header, plain) = batch.split_at(HEADER_LEN);
-            batch = scratch.compressor.compress_after(header, plain, codec, level)?;
-        }
-        header::seal(&mut batch, codec);
-        Ok(batch)
+        batch
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use crate::types::{LeaderEpoch, Offset, ProducerId, Timestamp};
+use crate::types::{LeaderEpoch, Offset, Producer, ProducerId, Timestamp};
 use crate::wire::{Codec, checksum};
 
 pub const HEADER_LEN: usize = 61;
@@ -30,8 +30,8 @@ const RECORD_COUNT_AT: usize = 57;
 const FLAGS_AT: usize = ATTRIBUTES_AT + 1;
 const CODEC_MASK: u8 = 0x07;
 const LOG_APPEND_TIME: u8 = 0x08;
-const TRANSACTIONAL: u8 = 0x10;
-const CONTROL: u8 = 0x20;
+pub(super) const TRANSACTIONAL: u8 = 0x10;
+pub(super) const CONTROL: u8 = 0x20;
 
 /// A view of a batch's header. The rest of the batch need not be in memory.
 #[derive(Clone, Copy)]
@@ -116,6 +116,11 @@ impl<'a> Header<'a> {
     }
 
     #[inline]
+    pub fn producer(self) -> Producer {
+        Producer { id: self.producer_id(), epoch: self.producer_epoch() }
+    }
+
+    #[inline]
     pub fn base_sequence(self) -> i32 {
         i32::from_be_bytes(self.field(BASE_SEQUENCE_AT))
     }
@@ -181,6 +186,10 @@ pub(super) fn put_producer(batch: &mut [u8], id: ProducerId, epoch: i16, base_se
     put(batch, PRODUCER_ID_AT, id.0.to_be_bytes());
     put(batch, PRODUCER_EPOCH_AT, epoch.to_be_bytes());
     put(batch, BASE_SEQUENCE_AT, base_sequence.to_be_bytes());
+}
+
+pub(super) fn set_flag(batch: &mut [u8], flag: u8) {
+    batch[FLAGS_AT] |= flag;
 }
 
 pub(super) fn put_extent(batch: &mut [u8], count: i32, last_offset_delta: i32, base_timestamp: Timestamp) {

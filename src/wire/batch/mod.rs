@@ -3,6 +3,7 @@
 
 mod builder;
 mod header;
+mod marker;
 mod record;
 #[cfg(test)]
 pub(super) mod tests;
@@ -10,6 +11,7 @@ pub(super) mod tests;
 pub use builder::BatchBuilder;
 pub use header::{HEADER_LEN, Header, set_producer, stamp};
 pub(super) use header::{LENGTH_END, MAGIC, MAGIC_AT, seal, set_max_timestamp};
+pub use marker::Marker;
 pub(super) use record::RawRecord;
 pub use record::{Record, RecordHeader, RecordHeaders, Records};
 

@@ -3,8 +3,7 @@
 use bytes::{BufMut, Bytes};
 use uuid::Uuid;
 
-use super::BadRecord;
-use crate::group::context::{Name, own, own_bytes};
+use super::{BadRecord, Name, own};
 use crate::types::TopicId;
 
 pub type Parsed<T> = Result<T, BadRecord>;
@@ -81,14 +80,22 @@ impl Writer<'_> {
         self.varint(0);
     }
 
-    /// Ends a flexible structure with the field of tag 0, the only tag that these records have.
+    /// Ends a flexible structure with the field of tag 0.
     pub fn tag(&mut self, write: impl FnOnce(&mut Writer)) {
         let mut field = Vec::new();
         write(&mut Writer { out: &mut field, flexible: true });
-        self.varint(1);
-        self.varint(0);
-        self.varint(field.len());
-        self.out.extend_from_slice(&field);
+        self.tags(&[(0, Some(&field))]);
+    }
+
+    /// Ends a flexible structure with those of these fields that have a value. Their tags must rise.
+    pub fn tags(&mut self, fields: &[(usize, Option<&[u8]>)]) {
+        let present = fields.iter().filter_map(|&(tag, field)| Some((tag, field?)));
+        self.varint(present.clone().count());
+        for (tag, field) in present {
+            self.varint(tag);
+            self.varint(field.len());
+            self.out.extend_from_slice(field);
+        }
     }
 
     fn length(&mut self, length: usize) {
@@ -148,7 +155,7 @@ impl<'a> Reader<'a> {
 
     pub fn bytes(&mut self) -> Parsed<Bytes> {
         let length = self.length()?;
-        self.take(length).map(own_bytes)
+        self.take(length).map(Bytes::copy_from_slice)
     }
 
     pub fn array<T>(&mut self, mut read: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
@@ -158,14 +165,22 @@ impl<'a> Reader<'a> {
     /// Reads the end of a flexible structure, and the field of tag 0 if it is there.
     pub fn tag<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<Option<T>> {
         let mut found = None;
+        self.tags(|tag, field| {
+            if tag == 0 {
+                found = Some(field);
+            }
+            Ok(())
+        })?;
+        found.as_mut().map(read).transpose()
+    }
+
+    /// Reads the end of a flexible structure, one tagged field at a time.
+    pub fn tags(&mut self, mut read: impl FnMut(usize, Self) -> Parsed<()>) -> Parsed<()> {
         for _ in 0..self.varint()? {
             let (tag, length) = (self.varint()?, self.varint()?);
-            let rest = self.take(length)?;
-            if tag == 0 {
-                found = Some(Self { rest, flexible: true });
-            }
+            read(tag, Self { rest: self.take(length)?, flexible: true })?;
         }
-        found.as_mut().map(read).transpose()
+        Ok(())
     }
 
     pub fn skip_tags(&mut self) -> Parsed<()> {

@@ -33,6 +33,12 @@ impl<K: Clone + Ord + Hash> Timers<K> {
         }
     }
 
+    pub fn set_if_earlier(&mut self, key: &K, deadline: Instant) {
+        if self.deadlines.get(key).is_none_or(|booked| deadline < *booked) {
+            self.set(key.clone(), deadline);
+        }
+    }
+
     pub fn cancel(&mut self, key: K) {
         if let Some(deadline) = self.deadlines.remove(&key) {
             self.queue.remove(&(deadline, key));

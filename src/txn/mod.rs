@@ -1,0 +1,49 @@
+//! The transaction coordinator, for both of Kafka's protocols.
+//!
+//! A [`Coordinator`] serves one partition of `__transaction_state`. It has no I/O or clock of its own. Its driver
+//! feeds the partition's records to a [`Loader`], and then follows every call with these steps:
+//!
+//! 1. Append [`Coordinator::poll_records`] to the partition.
+//! 2. Hold the call's result, and all of [`Coordinator::poll_ending`], until every batch so far is committed. That
+//!    goes for reads too, because the state runs ahead of the log.
+//! 3. Write each ending's markers, for as long as that takes, and then call [`Coordinator::handle_marked`].
+//! 4. Arrange to call [`Coordinator::handle_timeout`] at [`Coordinator::next_deadline`].
+
+mod coordinator;
+mod describe;
+mod record;
+mod requests;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub use coordinator::{Coordinator, Ending, Loader};
+pub use describe::Filter;
+pub use requests::{Answer, Denial, check_id};
+pub use state::Partitions;
+
+/// Where a field names a setting of Kafka, it has Kafka's meaning.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// `transaction.max.timeout.ms`
+    pub max_timeout: Duration,
+    /// `transactional.id.expiration.ms`
+    pub id_expiration: Duration,
+    /// Transactional ids in one coordinator. Past it: `POLICY_VIOLATION`.
+    pub max_ids: usize,
+    /// Partitions in one transaction. Past it: `POLICY_VIOLATION`.
+    pub max_partitions: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_timeout: Duration::from_mins(15),
+            id_expiration: Duration::from_hours(7 * 24),
+            max_ids: 200_000,
+            max_partitions: 100_000,
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Stories for each behaviour of the coordinator.
+
+mod rig;
+mod stories;
