@@ -1,6 +1,9 @@
-//! Long polls, and finding offsets.
+//! Long polls, sessions, and finding offsets.
 
-use kafka_protocol::messages::FetchRequest;
+use kafka_protocol::messages::offset_for_leader_epoch_request::{
+    OffsetForLeaderPartition, OffsetForLeaderTopic,
+};
+use kafka_protocol::messages::{FetchRequest, OffsetForLeaderEpochRequest};
 use penstock::types::Timestamp;
 use penstock::wire::batches;
 use rdkafka::Offset;
@@ -8,7 +11,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::producer::BaseRecord;
 
 use crate::harness::librdkafka::{Producer, consumer, positions};
-use crate::harness::requests::{batch, fetch, fetched, long_poll};
+use crate::harness::requests::{batch, fetch, fetched, long_poll, name, outcome};
 use crate::harness::{Broker, Connection, DEADLINE, ErrorCode};
 
 /// How many batches the next reply holds for each partition.
@@ -97,4 +100,56 @@ fn a_time_finds_the_first_record_at_or_after_it() {
     check(&broker);
     broker.kill_and_restart();
     check(&broker);
+}
+
+#[test]
+fn a_session_leaves_out_idle_partitions_and_starves_none() {
+    let broker = Broker::new();
+    let mut connection = broker.connect();
+    connection.create_topic("t", 4, &[]);
+    let session =
+        connection.call(&fetch("t", (0..4).map(|index| (index, 0))).with_session_epoch(0)).session_id;
+    let mut epochs = 1..;
+    // Has room for one batch, and returns the partitions in the reply, and whether each has records.
+    let mut poll = |moved: Option<(i32, i64)>| {
+        let request = fetch("t", moved).with_session_id(session).with_session_epoch(epochs.next().unwrap());
+        let reply = connection.call(&request.with_max_bytes(1));
+        assert_eq!((reply.error_code, reply.session_id), (0, session));
+        let partitions = reply.responses.into_iter().flat_map(|topic| topic.partitions);
+        Vec::from_iter(partitions.map(|each| (each.partition_index, !each.records.unwrap().is_empty())))
+    };
+    assert_eq!(poll(None), []);
+    for index in [0, 1, 2, 0, 1, 2] {
+        broker.connect().produce("t", index, batch("x")).unwrap();
+    }
+    assert_eq!(poll(None), [(0, true), (1, false), (2, false)]);
+    for (moved, served) in [((0, 1), 1), ((1, 1), 2), ((2, 1), 0)] {
+        assert_eq!(poll(Some(moved)), [(served, true)]);
+    }
+}
+
+#[test]
+fn each_start_has_a_leader_epoch_that_ends_where_the_next_begins() {
+    let mut broker = Broker::new();
+    broker.connect().create_topic("t", 1, &[]);
+    let epochs = [(); 3].map(|()| {
+        broker.kill_and_restart();
+        let mut connection = broker.connect();
+        connection.produce("t", 0, batch("x")).unwrap();
+        connection.metadata().topics[0].partitions[0].leader_epoch
+    });
+    assert!(epochs.is_sorted_by(|earlier, later| earlier < later), "{epochs:?}");
+    let mut connection = broker.connect();
+    let stored = connection.fetch("t", 0, 0).unwrap();
+    assert_eq!(Vec::from_iter(batches(&stored).map(|batch| batch.header().leader_epoch().0)), epochs);
+    let mut end_of = |epoch, current| {
+        let asked =
+            OffsetForLeaderPartition::default().with_leader_epoch(epoch).with_current_leader_epoch(current);
+        let topic = OffsetForLeaderTopic::default().with_topic(name("t")).with_partitions(vec![asked]);
+        let reply = connection.call(&OffsetForLeaderEpochRequest::default().with_topics(vec![topic]));
+        let end = &reply.topics[0].partitions[0];
+        outcome(end.error_code, end.end_offset)
+    };
+    assert_eq!(epochs.map(|epoch| end_of(epoch, epochs[2])), [Ok(1), Ok(2), Ok(3)]);
+    assert_eq!(end_of(epochs[0], epochs[1]), Err(ErrorCode::FencedLeaderEpoch));
 }

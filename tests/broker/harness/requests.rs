@@ -34,6 +34,7 @@ spoken! {
     MetadataRequest = 12,
     OffsetCommitRequest = 8,
     OffsetFetchRequest = 7,
+    OffsetForLeaderEpochRequest = 4,
     ProduceRequest = 9,
 }
 
