@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import (
-    Broker,
+    Cluster,
     Kafka,
     Penstock,
     free_port,
@@ -29,8 +29,9 @@ CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 
 
 class Shell:
-    def __init__(self, broker: Broker) -> None:
-        self.address = broker.address
+    def __init__(self, cluster: Cluster) -> None:
+        self.address = cluster.address
+        self.nodes = cluster.nodes
 
     def command(self, words: str) -> list[str]:
         return [str(penstock_binary()), *words.split(), "--brokers", self.address]
@@ -81,7 +82,9 @@ def topics_are_created_described_listed_and_deleted(shell: Shell) -> None:
     assert described["settings"] == {"retention.ms": "1234567"}
     assert [partition["end"] for partition in described["partitions"]] == [0, 0, 2]
     shell.fails("topic delete life mistyped", "no topic")
-    assert ["life", "3", "1"] in [line.split() for line in shell.ok("topic list").decode().splitlines()]
+    assert ["life", "3", str(len(shell.nodes))] in [
+        line.split() for line in shell.ok("topic list").decode().splitlines()
+    ]
     shell.ok("topic delete life mistyped --if-exists")
     wait_until(lambda: b"life" not in shell.ok("topic list"), "the topic to leave the list")
     shell.fails("consume life", "no topic")
@@ -322,7 +325,7 @@ def a_missing_broker_is_explained(_: Shell) -> None:
 @check
 def benchmarks_count_what_is_stored_and_leave_no_topic(shell: Shell) -> None:
     for workload in ["seed", "bulk", "single", "keyed", "synced", "lz4", "zstd", "fanout"]:
-        [report] = shell.json(f"bench produce -w {workload} -p 60 -n 3000")
+        [report] = shell.json(f"bench {workload} -p 60 -n 3000")
         assert (
             report["records"] >= 3000
             and report["consumed"] == report["records"] * report["shape"]["consumers"]
@@ -330,23 +333,58 @@ def benchmarks_count_what_is_stored_and_leave_no_topic(shell: Shell) -> None:
     [written] = shell.json("bench produce -t kept --acks 0 -n 5000")
     assert len(shell.ok("consume kept").splitlines()) == written["records"]
     assert shell.json("bench consume -t kept")[0]["records"] == 3 * written["records"]
-    shell.fails("bench produce -t kept -w keyed", "has 6 partitions, not 1000")
+    shell.fails("bench keyed -t kept", "has 6 partitions, not 1000")
     [timed] = shell.json("bench latency -n 2400")
     assert timed["consumed"] == 2400 and 0 < timed["latency_ms"]["p50"] <= timed["latency_ms"]["max"]
+    assert shell.json("bench commits -n 500")[0]["records"] == 500
+    assert shell.json("bench probe -p 20")[0]["records"] == 20
+    assert shell.json("bench rebalance -p 20 -c 6 -n 2")[0]["records"] == 2
+    assert b"penstock-bench" not in shell.ok("group list")
     wait_until(lambda: b"penstock-bench" not in shell.ok("topic list"), "the benchmarks' topics to go")
+
+
+@check
+def commands_outlast_the_death_of_a_coordinator(shell: Shell) -> None:
+    shell.ok("topic create outlasting -p 6")
+    shell.ok("group reset survivor -t outlasting --to start")
+    with shell.spawned("consume outlasting -g survivor -f -n 6") as member:
+        await_shares(shell, "survivor", [6])
+        [listed] = [group for group in shell.json("group list")[0] if group["name"] == "survivor"]
+        coordinator = shell.nodes[listed["coordinator"] - 1] if len(shell.nodes) > 1 else shell.nodes[0]
+        coordinator.kill()
+        if len(shell.nodes) == 1:
+            coordinator.start()
+        with shell.spawned("group describe survivor") as asked, shell.spawned("group list") as listing:
+            for index in range(6):
+                shell.ok(f"produce outlasting -p {index}", b"%d\n" % index)
+            assert (asked.wait(60), listing.wait(60)) == (0, 0)
+        output, errors = member.communicate(timeout=120)
+        assert sorted(output.split()) == numbers(6).split() and not errors, errors
+    assert shell.json("group describe survivor")[0]["lag"] == 0
+    assert column(shell.json("group reset survivor --shift -1")[0], "to") == [0] * 6
+    assert column(shell.json("topic trim outlasting --before end")[0], "to") == [1] * 6
+    shell.ok("group delete survivor")
+    if len(shell.nodes) > 1:
+        coordinator.start()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("broker", choices=["penstock", "kafka"], nargs="?", default="penstock")
+    parser.add_argument("--cluster", action="store_true", help="run three nodes")
     parser.add_argument("--only", default="", metavar="TEXT", help="run the checks whose names hold this")
     arguments = parser.parse_args()
     if not (chosen := [each for each in CHECKS if arguments.only in each.__name__]):
         parser.error(f"no check is named for {arguments.only!r}")
     settings = {"group.initial.rebalance.delay.ms": "0"}
-    with Kafka(settings) if arguments.broker == "kafka" else Penstock(settings) as broker:
+    is_kafka = arguments.broker == "kafka"
+    if arguments.cluster:
+        cluster = Cluster.of_kafka(settings) if is_kafka else Cluster.of_penstock(settings)
+    else:
+        cluster = Cluster([Kafka(settings) if is_kafka else Penstock(settings)])
+    with cluster:
         for each in chosen:
-            each(Shell(broker))
+            each(Shell(cluster))
             print("ok:", each.__name__.replace("_", " "), flush=True)
     return 0
 

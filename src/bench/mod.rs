@@ -4,6 +4,10 @@
 //! is that of stock clients: one write for each request, five in flight, and fetches with the Java consumer's
 //! limits. Every reply is checked, and a run fails unless the logs grew by all that was acknowledged.
 
+mod commits;
+mod pipeline;
+mod probe;
+mod rebalance;
 mod report;
 mod run;
 mod shape;
@@ -12,9 +16,16 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod values;
+mod workload;
 mod writer;
 
 pub use report::{Latency, Report};
 pub use run::Bench;
-pub use shape::{Shape, Workload};
+pub use shape::Shape;
 pub use tally::Limits;
+pub use workload::{Kind, Workload};
+
+/// A name for a topic or group that lasts only as long as its run.
+pub fn scratch_name() -> String {
+    format!("penstock-bench-{:012x}", fastrand::u64(..1 << 48))
+}

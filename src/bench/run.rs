@@ -1,4 +1,4 @@
-//! The three kinds of run: producing, consuming, and timing the way from one to the other.
+//! The runs that move records: producing, consuming, and timing the way from one to the other.
 
 use std::time::{Duration, Instant};
 
@@ -7,10 +7,11 @@ use futures_util::stream::FuturesUnordered;
 use indicatif::{HumanCount, ProgressBar};
 use tokio::time::sleep;
 
+use super::pipeline::{drive, wait_until};
 use super::tally::{Counter, Tally};
-use super::writer::{Writer, wait_until};
+use super::writer::Writer;
 use super::{Limits, Report, Shape};
-use crate::client::{Client, Consumer, Fetched, Offsets, Position, Topic};
+use crate::client::{Client, Consumer, Fetched, Link, Offsets, Position, Topic};
 use crate::types::Failure;
 
 const PROGRESS_STEPS: u64 = 1000;
@@ -46,7 +47,7 @@ impl Bench<'_> {
         let (starts, ends) = (self.offsets(Position::Start).await?, self.offsets(Position::End).await?);
         if starts == ends {
             return Err(Failure::new(format!("topic {:?} is empty", self.topic.name))
-                .help("fill it with `penstock bench produce`, or leave out --topic"));
+                .help("fill it with `penstock bench seed`, or leave out --topic"));
         }
         let tally = Tally::new(self.limits, false);
         let repeats = !matches!(self.limits, Limits { duration: None, records: None, bytes: None });
@@ -78,7 +79,7 @@ impl Bench<'_> {
     async fn write(self, end_to_end: bool) -> Result<Report, Failure> {
         // This also waits until every leader serves its partitions.
         let starts = self.offsets(Position::End).await?;
-        let writers = self.open_writers().await?;
+        let (writers, mut links): (Vec<_>, Vec<_>) = self.open_writers().await?.into_iter().unzip();
         let consumers = u64::from(self.shape.consumers);
         let mut tally = Tally::new(self.limits, end_to_end);
         tally.started += if consumers > 0 { CONSUMERS_HEAD_START } else { Duration::ZERO };
@@ -88,7 +89,9 @@ impl Bench<'_> {
         };
         let load = async {
             wait_until(tally.started).await;
-            all(writers.into_iter().map(|writer| writer.run(&tally))).await?;
+            let connections = (0..).zip(writers.into_iter().zip(&mut links));
+            all(connections.map(|(number, (writer, link))| drive(writer, link, number, &self.shape, &tally)))
+                .await?;
             while is_awaited() {
                 sleep(Duration::from_millis(1)).await;
             }
@@ -109,7 +112,7 @@ impl Bench<'_> {
         ))
     }
 
-    async fn open_writers(&self) -> Result<Vec<Writer<'_>>, Failure> {
+    async fn open_writers(&self) -> Result<Vec<(Writer<'_>, Link)>, Failure> {
         let shares = self.topic.by_leader(self.topic.indexes());
         let led: usize = shares.values().map(Vec::len).sum();
         if led < self.topic.partitions.len() {
@@ -126,8 +129,8 @@ impl Bench<'_> {
         }
         let mut writers = Vec::new();
         for (number, (&leader, indexes)) in (0..self.shape.connections).zip(shares.iter().cycle()) {
-            writers
-                .push(Writer::open(self.client, self.topic, &self.shape, number, (leader, indexes)).await?);
+            let place = (number, number as usize / shares.len());
+            writers.push(Writer::open(self.client, self.topic, &self.shape, place, (leader, indexes)).await?);
         }
         Ok(writers)
     }
@@ -144,7 +147,12 @@ impl Bench<'_> {
     }
 
     /// Draws the progress bar. Returns only if the broker stalls, which spares each request a timer of its own.
-    async fn watch(&self, tally: &Tally, shown: &Counter, is_awaited: impl Fn() -> bool) -> Failure {
+    pub(super) async fn watch(
+        &self,
+        tally: &Tally,
+        shown: &Counter,
+        is_awaited: impl Fn() -> bool,
+    ) -> Failure {
         let (mut seen, mut moved) = (Default::default(), Instant::now());
         self.progress.set_length(PROGRESS_STEPS);
         loop {
@@ -154,11 +162,11 @@ impl Bench<'_> {
                 (seen, moved) = (counts, now);
             } else if now - moved > self.client.timeout() {
                 let timeout = humantime::format_duration(self.client.timeout());
-                return Failure::new(format!("no record was acknowledged or delivered for {timeout}"));
+                return Failure::new(format!("the load made no progress for {timeout}"));
             }
             let rate = shown.get().records as f64 / (now - tally.started).as_secs_f64();
             self.progress.set_position((tally.progress(shown.get(), now) * PROGRESS_STEPS as f64) as u64);
-            self.progress.set_message(format!("{} records/s", HumanCount(rate as u64)));
+            self.progress.set_message(format!("{}/s", HumanCount(rate as u64)));
         }
     }
 
@@ -199,6 +207,8 @@ fn count(fetched: &Fetched, tally: &Tally) -> Result<(), Failure> {
 }
 
 /// Runs the futures together, polling only those that were woken, until all succeed or one fails.
-async fn all<E>(futures: impl Iterator<Item = impl Future<Output = Result<(), E>>>) -> Result<(), E> {
+pub(super) async fn all<E>(
+    futures: impl Iterator<Item = impl Future<Output = Result<(), E>>>,
+) -> Result<(), E> {
     futures.collect::<FuturesUnordered<_>>().try_collect().await
 }

@@ -47,6 +47,19 @@ fn named_shapes_are_within_the_limits_and_huge_ones_are_refused() {
     assert!(huge.check().unwrap_err().cause.contains("bytes in a request"));
 }
 
+#[test]
+fn a_rebalance_is_over_only_when_every_partition_has_one_owner_and_shares_are_even() {
+    let is_even = |shares: &[&[i32]]| {
+        rebalance::is_even(
+            &Vec::from_iter(shares.iter().map(|share| Some(share.iter().copied().collect()))),
+            3,
+        )
+    };
+    assert!(is_even(&[&[0, 2], &[1]]) && is_even(&[&[0], &[], &[1], &[2]]));
+    assert!(!is_even(&[&[0, 1, 2], &[]]) && !is_even(&[&[0, 1], &[1]]) && !is_even(&[&[0], &[1]]));
+    assert!(!rebalance::is_even(&[Some([0].into()), None], 1));
+}
+
 #[tokio::test]
 async fn patches_land_in_the_right_fields_in_every_version() {
     let (client, topic) = FakeCluster::start(1).await.connect(PATIENT).await;
@@ -57,7 +70,7 @@ async fn patches_land_in_the_right_fields_in_every_version() {
             let mut template = Template::new(&client, &topic, &shape, version, 0).unwrap();
             for slot in 0..2 {
                 template.set_partition(slot, 0x0102_0304 + slot as i32);
-                template.set_sequence(slot, Identity { id: ProducerId(9), epoch: 0 }, 70 + slot as i32);
+                template.renew(slot, Some(Identity { id: ProducerId(9), epoch: 0 }), 70 + slot as i32);
             }
             let mut body = Bytes::from(template.frame).slice(4..);
             decode_request_header_from_buffer(&mut body).unwrap();

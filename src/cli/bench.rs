@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::options::{ClientOptions, duration};
 use super::output::{Stop, counted, print, print_json, table};
-use crate::bench::{Bench, Latency, Limits, Report, Shape, Workload};
+use crate::bench::{Bench, Kind, Latency, Limits, Report, Shape, Workload, scratch_name};
 use crate::client::{Acks, Client, Error, NewTopic, Topic};
 use crate::types::Failure;
 use crate::wire::Codec;
@@ -18,15 +18,12 @@ use crate::wire::Codec;
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 /// With no limit given, a fast broker must not fill the disk.
 const DEFAULT_MAX_BYTES: u64 = 8 << 30;
-/// What `bench consume` first writes to a topic that it has made.
+/// What `bench replay` first writes to a topic that it has made.
 const FILL_BYTES: u64 = 512 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    kind: Kind,
-    /// The shape to start from [default: seed, replay or latency, by KIND]
-    #[arg(short, long)]
-    workload: Option<Workload>,
+    workload: Workload,
     /// A topic to use and keep, created if it is missing [default: a new one, deleted afterwards]
     #[arg(short, long)]
     topic: Option<String>,
@@ -41,26 +38,16 @@ pub struct Args {
     client: ClientOptions,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Kind {
-    /// Write records, and time each request until it is acknowledged
-    Produce,
-    /// Read a whole topic with each consumer
-    Consume,
-    /// Write at a fixed rate, and time each batch until a consumer has it
-    Latency,
-}
-
 #[derive(clap::Args)]
 #[command(next_help_heading = "Shape (each flag overrides the workload's value)")]
 struct ShapeFlags {
     /// Partitions of the topic
     #[arg(short, long, value_parser = positive())]
     partitions: Option<u32>,
-    /// Producers, each with one connection
+    /// Producers, committers or members, each with one connection
     #[arg(short, long, value_parser = positive())]
     connections: Option<u32>,
-    /// Batches in each request, each for another partition
+    /// Partitions in each request, each with a batch or an offset
     #[arg(long, value_parser = positive())]
     batches: Option<u32>,
     /// Records in each batch
@@ -69,6 +56,9 @@ struct ShapeFlags {
     /// Bytes in each record's value
     #[arg(long, value_name = "BYTES")]
     record_bytes: Option<u32>,
+    /// Give each record one of this many keys, at random
+    #[arg(long)]
+    keys: Option<u32>,
     /// With `all`, producers are idempotent
     #[arg(long)]
     acks: Option<Acks>,
@@ -78,20 +68,20 @@ struct ShapeFlags {
     /// Consumers, each of which reads every partition
     #[arg(long)]
     consumers: Option<u32>,
-    /// Records a second; latency then counts from when a request was due
+    /// Records or commits a second; latency then counts from when a request was due
     #[arg(long, value_parser = positive())]
     rate: Option<u32>,
 }
 
 #[derive(clap::Args)]
 #[command(
-    next_help_heading = "Limits (the first one ends the run; with none: 10s or 8GiB, or one pass for consume)"
+    next_help_heading = "Limits (the first one ends the run; with none: 10s or 8GiB, or one pass for replay)"
 )]
 struct LimitFlags {
     /// A time, such as 30s
     #[arg(short, long, value_parser = duration)]
     duration: Option<Duration>,
-    /// Records, rounded up to whole requests
+    /// Records, rounded up to whole requests; or commits, or rebalances
     #[arg(short = 'n', long, value_parser = value_parser!(u64).range(1..))]
     count: Option<u64>,
     /// Bytes on the wire, such as 2GiB
@@ -112,15 +102,10 @@ struct Outcome {
 
 impl Args {
     pub async fn run(self) -> Result<(), Stop> {
-        let workload = self.workload.unwrap_or(match self.kind {
-            Kind::Produce => Workload::Seed,
-            Kind::Consume => Workload::Replay,
-            Kind::Latency => Workload::Latency,
-        });
-        let shape = self.shape.over(workload.shape());
+        let shape = self.shape.over(self.workload.shape());
         shape.check()?;
         let client = self.client.connect().await?;
-        let (topic, is_new) = self.find_or_create_topic(&client, workload, &shape).await?;
+        let (topic, is_new) = self.find_or_create_topic(&client, &shape).await?;
         let progress = ProgressBar::no_length();
         progress.set_style(
             ProgressStyle::with_template("{wide_bar} {elapsed} {msg}").expect("the template is valid"),
@@ -132,28 +117,28 @@ impl Args {
         progress.finish_and_clear();
         let deleted = if self.topic.is_none() { client.delete_topic(&topic.name).await } else { Ok(()) };
         let outcome = outcome?;
-        if self.client.json { print_json(&outcome) } else { print(outcome.table(self.kind)) }?;
+        if self.client.json { print_json(&outcome) } else { print(outcome.table(self.workload.kind())) }?;
         Ok(deleted?)
     }
 
     /// The topic, and whether it is new.
-    async fn find_or_create_topic(
-        &self,
-        client: &Client,
-        workload: Workload,
-        shape: &Shape,
-    ) -> Result<(Topic, bool), Failure> {
-        let name = self.topic.clone().unwrap_or_else(|| format!("penstock-bench-{:08x}", fastrand::u32(..)));
+    async fn find_or_create_topic(&self, client: &Client, shape: &Shape) -> Result<(Topic, bool), Failure> {
+        let name = self.topic.clone().unwrap_or_else(scratch_name);
         let topic = match client.topic(&name).await {
             Err(Error::NoSuchTopic(_)) => {
-                let (partitions, settings) = (Some(shape.partitions as i32), workload.topic_settings());
-                let new = NewTopic { name, partitions, replicas: self.replicas, settings };
+                let (partitions, settings) = (Some(shape.partitions as i32), self.workload.topic_settings());
+                let new = NewTopic {
+                    name,
+                    partitions,
+                    replicas: self.replicas.or(self.workload.replicas()),
+                    settings,
+                };
                 return Ok((client.create_topic(&new).await?, true));
             }
             found => found?,
         };
         let (found, wanted) = (topic.partitions.len(), shape.partitions);
-        if found != wanted as usize && (self.workload.is_some() || self.shape.partitions.is_some()) {
+        if found != wanted as usize {
             return Err(Failure::new(format!(
                 "topic {name:?} has {}, not {wanted}",
                 counted(found as u64, "partition")
@@ -171,14 +156,14 @@ impl Args {
         shape: Shape,
         progress: &ProgressBar,
     ) -> Result<Outcome, Failure> {
-        let shape = Shape { partitions: topic.partitions.len() as u32, ..shape };
-        let mut bench = Bench { client, topic, shape, limits: self.limits.of(self.kind), progress };
-        let report = match self.kind {
+        let mut bench =
+            Bench { client, topic, shape, limits: self.limits.of(self.workload.kind()), progress };
+        let report = match self.workload.kind() {
             Kind::Produce => bench.produce().await?,
-            Kind::Latency => {
-                bench.shape.rate = shape.rate.or(Workload::Latency.shape().rate);
-                bench.latency().await?
-            }
+            Kind::Latency => bench.latency().await?,
+            Kind::Commits => bench.commits().await?,
+            Kind::Rebalance(protocol) => bench.rebalance(protocol).await?,
+            Kind::Probe => bench.probe().await?,
             Kind::Consume => {
                 if is_new {
                     let limits = Limits { bytes: Some(FILL_BYTES), ..Limits::default() };
@@ -202,6 +187,7 @@ impl ShapeFlags {
             batches: self.batches.unwrap_or(shape.batches),
             batch_records: self.batch_records.unwrap_or(shape.batch_records),
             record_bytes: self.record_bytes.unwrap_or(shape.record_bytes),
+            keys: self.keys.unwrap_or(shape.keys),
             acks: self.acks.unwrap_or(shape.acks),
             compression: self.compression.unwrap_or(shape.compression),
             consumers: self.consumers.unwrap_or(shape.consumers),
@@ -227,18 +213,25 @@ impl Outcome {
     fn table(&self, kind: Kind) -> String {
         let Report { seconds, records, records_per_second, bytes_per_second, consumed, latency_ms, .. } =
             self.report;
-        let verb = if kind == Kind::Consume { "read" } else { "written" };
-        let (rate, megabytes) = (HumanCount(records_per_second as u64), bytes_per_second / 1e6);
-        let mut rows = vec![
-            ("records", format!("{} {verb} in {seconds:.2} s", HumanCount(records))),
-            ("rate", format!("{rate} records/s, {megabytes:.1} MB/s")),
-        ];
+        let (noun, verb, timed) = match kind {
+            Kind::Produce => ("records", "written", "acknowledgement"),
+            Kind::Consume => ("records", "read", ""),
+            Kind::Latency => ("records", "written", "end to end"),
+            Kind::Commits => ("commits", "acknowledged", "acknowledgement"),
+            Kind::Rebalance(_) => ("rebalances", "completed", "until all own"),
+            Kind::Probe => ("partitions", "written", "since the start"),
+        };
+        let mut rows = vec![(noun, format!("{} {verb} in {seconds:.2} s", HumanCount(records)))];
+        if !matches!(kind, Kind::Rebalance(_) | Kind::Probe) {
+            let (rate, megabytes) = (HumanCount(records_per_second as u64), bytes_per_second / 1e6);
+            rows.push(("rate", format!("{rate} {noun}/s, {megabytes:.1} MB/s")));
+        }
         if kind != Kind::Consume && consumed > 0 {
             rows.push(("consumed", format!("{} records", HumanCount(consumed))));
         }
         if let Some(Latency { p50, p90, p99, p999, max }) = latency_ms {
             let times = format!("p50 {p50:.3} ms, p90 {p90:.3}, p99 {p99:.3}, p99.9 {p999:.3}, max {max:.3}");
-            rows.push((if kind == Kind::Latency { "end to end" } else { "acknowledgement" }, times));
+            rows.push((timed, times));
         }
         table(rows.into_iter().map(|(name, value)| [name.to_owned(), value]))
     }

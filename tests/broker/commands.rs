@@ -1,5 +1,6 @@
-//! The `topic`, `group` and `consume --group` commands. `scripts/check_commands.py` holds them against Kafka too.
+//! The `topic`, `group`, `consume --group` and `bench` commands. `scripts/check_commands.py` holds them against Kafka too.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
 use std::time::Duration;
@@ -110,4 +111,21 @@ fn a_live_group_of_either_protocol_shows_its_owner_and_cannot_be_changed() {
         fails(&broker, &format!("group reset {protocol} --to start"), id);
         fails(&broker, &format!("group delete {protocol}"), id);
     }
+}
+
+#[test]
+fn workloads_run_by_name_and_leave_no_group_behind() {
+    let broker = Broker::with(&["group.consumer.heartbeat.interval.ms=20", "offsets.topic.num.partitions=2"]);
+    let count = |words: &str| json_of(&broker, &format!("bench {words}"))["records"].clone();
+    assert_eq!(count("commits -p 12 -c 3 -n 40"), 40);
+    assert_eq!(count("rebalance -p 12 -c 5 -n 2"), 2);
+    assert_eq!(count("rebalance-consumer -p 12 -c 5 -n 2"), 2);
+    assert_eq!(json_of(&broker, "group list"), json!([]));
+
+    assert_eq!(count("probe -p 3 -t probed"), 3);
+    assert_eq!(column(&json_of(&broker, "topic describe probed"), "end"), json!([1, 1, 1]));
+
+    assert_eq!(count("compaction -t keyed --keys 2 --record-bytes 0 -n 2000"), 2000);
+    let keys = ok(&broker, "consume keyed -K :");
+    assert_eq!(BTreeSet::from_iter(keys.lines()), ["00000000:", "00000001:"].into());
 }
