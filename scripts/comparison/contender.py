@@ -4,16 +4,29 @@ from collections.abc import Mapping
 from enum import Enum
 
 from comparison.setup import Setup
-from harness import Broker, Kafka, Penstock
+from harness import Cluster, Kafka, Penstock
 
+SHARED_SETTINGS = {
+    # Timers that are far longer than the work would hide the work.
+    "group.consumer.heartbeat.interval.ms": "100",
+    "log.cleaner.backoff.ms": "1000",
+}
 KAFKA_SETTINGS = {
     "socket.send.buffer.bytes": "-1",
     "socket.receive.buffer.bytes": "-1",
     "replica.socket.receive.buffer.bytes": "-1",
     "socket.listen.backlog.size": "1024",
+    "group.initial.rebalance.delay.ms": "0",
+    "group.consumer.min.heartbeat.interval.ms": "100",
     # A deleted topic's files go between two rounds, and not a minute later, during one.
     "log.initial.task.delay.ms": "1000",
-    "log.segment.delete.delay.ms": "1000",
+    "log.segment.delete.delay.ms": "200",
+}
+KAFKA_CLUSTER_SETTINGS = {
+    # Penstock's default for three replicas.
+    "min.insync.replicas": "2",
+    # A node that returns leads again before the next one fails.
+    "leader.imbalance.check.interval.seconds": "2",
 }
 # A compiler thread that exited could no longer be told from the broker's own work.
 KAFKA_FLAGS = ("-Xms2g", "-Xmx2g", "-XX:+AlwaysPreTouch", "-XX:-UseDynamicNumberOfCompilerThreads")
@@ -26,13 +39,17 @@ class Contender(Enum):
     PENSTOCK_DEFAULT = "penstock-default"
     """Syncs what `acks=all` acknowledges, where Kafka does not. It is reported, and has no target."""
 
-    def broker(
-        self, setup: Setup, *, synced: bool = False, settings: Mapping[str, str] | None = None
-    ) -> Broker:
-        """Not yet started. With `synced`, the row makes Kafka sync too, so Penstock keeps its default."""
-        cpu, parent, settings = setup.broker_cpu, setup.folder, dict(settings or {})
+    def cluster(self, setup: Setup, size: int, settings: Mapping[str, str]) -> Cluster:
+        """Not yet started. All its nodes share one core."""
+        cpu, parent, binary = setup.broker_cpu, setup.folder, setup.binary
         if self is Contender.KAFKA:
-            return Kafka(KAFKA_SETTINGS | settings, cpu=cpu, parent=parent, jvm_flags=KAFKA_FLAGS)
-        if self is Contender.PENSTOCK and not synced:
-            settings["write.caching"] = "true"
-        return Penstock(settings, cpu=cpu, parent=parent, cores=1, binary=setup.binary)
+            own = KAFKA_SETTINGS | (KAFKA_CLUSTER_SETTINGS if size > 1 else {})
+            settings = {**SHARED_SETTINGS, **own, **settings}
+            if size == 1:
+                return Cluster([Kafka(settings, cpu=cpu, parent=parent, jvm_flags=KAFKA_FLAGS)])
+            return Cluster.of_kafka(settings, size=size, cpu=cpu, parent=parent, jvm_flags=KAFKA_FLAGS)
+        own = {"write.caching": "true"} if self is Contender.PENSTOCK else {}
+        settings = {**SHARED_SETTINGS, **own, **settings}
+        if size == 1:
+            return Cluster([Penstock(settings, cpu=cpu, parent=parent, cores=1, binary=binary)])
+        return Cluster.of_penstock(settings, size=size, cpu=cpu, parent=parent, cores=1, binary=binary)

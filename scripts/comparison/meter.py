@@ -1,13 +1,14 @@
-"""What a process costs, as the kernel counts it."""
+"""What a broker's processes cost, as the kernel counts it."""
 
 import contextlib
 import os
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import HarnessError, wait_until
+from harness import Broker, HarnessError, wait_until
 
 COMPILER_THREAD = re.compile(r"\d+ \(C[12] CompilerThre\) ")
 IDLE_WINDOW = 0.5
@@ -35,9 +36,10 @@ class Cpu:
 
 
 class Meter:
-    def __init__(self, pid: int) -> None:
-        self._pid = pid
-        self._folder = Path(f"/proc/{pid}")
+    """Follows the nodes through their restarts."""
+
+    def __init__(self, nodes: Sequence[Broker]) -> None:
+        self._nodes = nodes
 
     def cpu(self) -> Cpu:
         ticks = 0
@@ -50,19 +52,23 @@ class Meter:
         compiler = ticks / os.sysconf("SC_CLK_TCK")
         # The id that clock_getcpuclockid(3) gives. That clock covers every thread that the process ever had,
         # io_uring's workers among them.
-        return Cpu(time.clock_gettime(~self._pid << 3 | 2) - compiler, compiler)
+        total = sum(time.clock_gettime(~node.pid << 3 | 2) for node in self._nodes)
+        return Cpu(total - compiler, compiler)
 
     def peak_resident_bytes(self) -> int:
-        return kernel_bytes(self._folder / "status", "VmHWM")
+        return self._largest("VmHWM")
+
+    def resident_bytes(self) -> int:
+        return self._largest("VmRSS")
 
     def await_idle(self) -> None:
-        """Waits until the process has finished whatever earlier requests left it to do."""
+        """Waits until the nodes have finished whatever earlier requests left them to do."""
 
         def is_idle() -> bool:
             before = self.cpu()
             time.sleep(IDLE_WINDOW)
             spent = self.cpu() - before
-            return spent.work + spent.compiler < IDLE_WINDOW * IDLE_SHARE
+            return spent.work + spent.compiler < IDLE_WINDOW * IDLE_SHARE * len(self._nodes)
 
         wait_until(is_idle, "the broker to go idle", timeout=180)
 
@@ -77,4 +83,7 @@ class Meter:
                     )
 
     def _threads(self) -> list[Path]:
-        return list((self._folder / "task").iterdir())
+        return [thread for node in self._nodes for thread in Path(f"/proc/{node.pid}/task").iterdir()]
+
+    def _largest(self, field: str) -> int:
+        return max(kernel_bytes(Path(f"/proc/{node.pid}/status"), field) for node in self._nodes)

@@ -1,13 +1,14 @@
 """Holds results against their targets, and prints them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
+from comparison.arena import Round
 from comparison.contender import Contender
-from comparison.row import Figure, Result, Row
+from comparison.row import Figure, Result
 from comparison.setup import Setup
 
-MAX_RESIDENT_BYTES = 256_000_000
+BUSY = Figure("peak MB of a shard", limit=256)
 HEADER = ["row", "figure", "broker", "value", "per second", "core used", "peak MB", "ratio", "target", ""]
 TEXT_COLUMNS = {0, 1, 2, 9}
 
@@ -16,63 +17,113 @@ TEXT_COLUMNS = {0, 1, 2, 9}
 class Line:
     """One figure of one row."""
 
-    row: Row
+    row: str
     figure: Figure
     results: Mapping[Contender, Result]
+    note: str = ""
+
+    def value(self, contender: Contender) -> float:
+        return self.results[contender].figures[self.figure.name]
 
     def ratio(self, contender: Contender) -> float | None:
         if contender is Contender.KAFKA or not {contender, Contender.KAFKA} <= self.results.keys():
             return None
-        name = self.figure.name
-        return self.results[Contender.KAFKA].figures[name] / self.results[contender].figures[name]
+        return self.value(Contender.KAFKA) / self.value(contender)
+
+    @property
+    def checks(self) -> dict[str, bool]:
+        """Whether each condition holds that can be judged from what was measured, by the name of its miss."""
+        checks: dict[str, bool] = {}
+        if Contender.PENSTOCK in self.results and self.figure.limit is not None:
+            checks["limit"] = self.value(Contender.PENSTOCK) <= self.figure.limit
+        if (ratio := self.ratio(Contender.PENSTOCK)) is not None and self.figure.target is not None:
+            checks["ratio"] = ratio >= self.figure.target
+            ours, theirs = (self.results[each].per_second for each in (Contender.PENSTOCK, Contender.KAFKA))
+            if ours is not None and theirs is not None:
+                checks["rate below Kafka's"] = ours >= theirs
+        return checks
 
     @property
     def misses(self) -> list[str]:
-        """Why the target is missed. With only one side measured there is nothing to miss."""
-        if (ratio := self.ratio(Contender.PENSTOCK)) is None:
-            return []
-        penstock, kafka = self.results[Contender.PENSTOCK], self.results[Contender.KAFKA]
-        checks = {
-            "ratio": ratio >= self.figure.target,
-            "rate below Kafka's": self.row.is_paced or penstock.per_second >= kafka.per_second,
-            f"memory above {MAX_RESIDENT_BYTES / 1e6:.0f} MB": penstock.peak_resident_bytes
-            <= MAX_RESIDENT_BYTES,
-        }
-        return [what for what, holds in checks.items() if not holds]
+        return [what for what, holds in self.checks.items() if not holds]
 
     def as_json(self) -> dict[str, object]:
         return {
-            "row": self.row.name,
+            "row": self.row,
             "figure": self.figure.name,
             "target": self.figure.target,
+            "limit": self.figure.limit,
             "ratio": self.ratio(Contender.PENSTOCK),
             "misses": self.misses,
+            "note": self.note,
             "results": {contender.value: asdict(result) for contender, result in self.results.items()},
         }
 
     def cells(self, contender: Contender) -> list[str]:
-        result, ratio = self.results[contender], self.ratio(contender)
-        value = result.figures[self.figure.name]
-        is_judged = contender is Contender.PENSTOCK and ratio is not None
-        remarks = [] if result.is_warm else ["not warm"]
-        if is_judged:
-            remarks.insert(0, f"MISSED: {', '.join(self.misses)}" if self.misses else "met")
+        result, ratio, value = self.results[contender], self.ratio(contender), self.value(contender)
+        target, remarks = "", [] if result.is_warm else ["not warm"]
+        if contender is Contender.PENSTOCK and self.checks:
+            target = f"{self.figure.target:g}x" if self.figure.limit is None else f"<={self.figure.limit:g}"
+            remarks = [f"MISSED: {', '.join(self.misses)}" if self.misses else "met", *remarks, self.note]
         return [
-            self.row.name,
+            self.row,
             self.figure.name,
             contender.value,
             f"{value:,.0f}" if value >= 100 else f"{value:.3g}",
-            f"{result.per_second:,.0f}",
-            f"{result.core_used:.0%}",
-            f"{result.peak_resident_bytes / 1e6:,.0f}",
+            "" if result.per_second is None else f"{result.per_second:,.0f}",
+            "" if result.core_used is None else f"{result.core_used:.0%}",
+            "" if result.peak_resident_bytes is None else f"{result.peak_resident_bytes / 1e6:,.0f}",
             "" if ratio is None else f"{ratio:.2f}x",
-            f"{self.figure.target:g}x" if is_judged else "",
-            "; ".join(remarks),
+            target,
+            "; ".join(filter(None, remarks)),
         ]
 
 
-def judge(row: Row, results: Mapping[Contender, Result]) -> list[Line]:
-    return [Line(row, figure, results) for figure in row.figures]
+@dataclass
+class Report:
+    setup: Setup
+    is_whole: bool
+    """Whether it was asked for at full length, and for every contender."""
+    measured: list[Line] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def lines(self) -> list[Line]:
+        """With `busy` last: Penstock's largest peak in any row, with or without syncing. It has one shard."""
+        peaks = [
+            (result.peak_resident_bytes, line.row)
+            for line in self.measured
+            for contender, result in line.results.items()
+            if contender is not Contender.KAFKA and result.peak_resident_bytes is not None
+        ]
+        if not peaks:
+            return self.measured
+        peak, row = max(peaks)
+        result = Result.of([Round({BUSY.name: peak / 1e6})], peak)
+        return [*self.measured, Line("busy", BUSY, {Contender.PENSTOCK: result}, note=f"in {row}")]
+
+    @property
+    def follows_method(self) -> bool:
+        return self.is_whole and all(
+            result.is_warm for line in self.lines for result in line.results.values()
+        )
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "follows_method": self.follows_method,
+            "setup": self.setup.describe(),
+            "rows": [line.as_json() for line in self.lines],
+            "failures": self.failures,
+        }
+
+    def page(self) -> str:
+        setup = ", ".join(f"{name}: {value}" for name, value in self.setup.describe().items())
+        parts = [setup, table(self.lines), *(f"FAILED: {what}: {why}" for what, why in self.failures.items())]
+        if not self.follows_method:
+            parts.append(
+                "NOT THE METHOD: this run was shortened, one-sided or not warm. Do not quote its figures."
+            )
+        return "\n\n".join(parts)
 
 
 def table(lines: Sequence[Line]) -> str:
@@ -83,12 +134,3 @@ def table(lines: Sequence[Line]) -> str:
         return cell.ljust(widths[place]) if place in TEXT_COLUMNS else cell.rjust(widths[place])
 
     return "\n".join("  ".join(aligned(*cell) for cell in enumerate(row)).rstrip() for row in rows)
-
-
-def page(lines: Sequence[Line], setup: Setup, follows_method: bool) -> str:
-    parts = [", ".join(f"{name}: {value}" for name, value in setup.describe().items()), table(lines)]
-    if not follows_method:
-        parts.append(
-            "NOT THE METHOD: this run was shortened, one-sided or not warm. Do not quote its figures."
-        )
-    return "\n\n".join(parts)

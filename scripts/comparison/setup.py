@@ -14,6 +14,8 @@ from harness import KAFKA_VERSION, HarnessError
 GIB = 1 << 30
 # Kafka's heap, and what else it and the load need.
 PROCESS_BYTES = 3 * GIB
+# For the rows that need stored data. It is far more than a processor's caches or a broker's own buffers hold.
+STORED_BYTES = 2_000_000_000
 # For journals, metadata, and segments that are allocated ahead.
 SPARE_DISK_BYTES = 4 * GIB
 
@@ -54,6 +56,10 @@ class Setup:
         setup.check_space()
         return setup
 
+    @property
+    def stored_bytes(self) -> int:
+        return min(STORED_BYTES, self.round_bytes)
+
     def check_space(self) -> None:
         free, needed = shutil.disk_usage(self.folder).free, self.round_bytes + SPARE_DISK_BYTES
         if free < needed:
@@ -69,5 +75,5 @@ class Setup:
             **machine,
             "kafka": KAFKA_VERSION,
             **asdict(self.pace),
-            "gib": round(self.round_bytes / GIB, 1),
+            "gib": round(self.round_bytes / GIB, 2),
         }

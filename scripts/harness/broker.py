@@ -1,5 +1,6 @@
 """A broker process with a port and a folder of its own."""
 
+import contextlib
 import shutil
 import signal
 import socket
@@ -7,7 +8,7 @@ import struct
 import subprocess
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -107,6 +108,16 @@ class Broker(ABC):
             self._process.kill()
             self._process.wait()
 
+    @contextlib.contextmanager
+    def greeted_connection(self) -> Iterator[socket.socket]:
+        """A connection on which the broker has answered ApiVersions."""
+        api_versions = struct.pack(">hhih", 18, 0, 1, -1)
+        with socket.create_connection((LOOPBACK, self.port), timeout=5) as connection:
+            connection.sendall(struct.pack(">i", len(api_versions)) + api_versions)
+            if connection.recv(10, socket.MSG_WAITALL)[4:] != struct.pack(">ih", 1, 0):
+                raise ConnectionError(f"{self.name} did not answer ApiVersions")
+            yield connection
+
     def output(self) -> str:
         """All that the broker has printed, over all its starts."""
         return self.log_file.read_text(errors="replace")
@@ -120,11 +131,8 @@ class Broker(ABC):
 
     def _answers(self) -> bool:
         self._running()
-        api_versions = struct.pack(">hhih", 18, 0, 1, -1)
         try:
-            with socket.create_connection((LOOPBACK, self.port), timeout=5) as connection:
-                connection.sendall(struct.pack(">i", len(api_versions)) + api_versions)
-                reply = connection.makefile("rb").read(10)
+            with self.greeted_connection():
+                return True
         except OSError:
             return False
-        return reply[4:] == struct.pack(">ih", 1, 0)

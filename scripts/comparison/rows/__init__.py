@@ -1,13 +1,21 @@
-"""Every row, with its target. The shapes are those of `penstock bench --workload`."""
+"""Every row, with its target. The shapes are those of `penstock bench`.
+
+Rows that can share a Kafka stand together.
+"""
 
 from comparison.row import Row
+from comparison.rows.compaction import Compaction
+from comparison.rows.failover import Failover
+from comparison.rows.groups import Commits, Rebalance
+from comparison.rows.idle import Idle
 from comparison.rows.latency import Latency
 from comparison.rows.produce import Produce, Synced
 from comparison.rows.replay import Replay
+from comparison.rows.starting import FirstRecord, Restart
 
 _ALL: list[Row] = [
-    Produce("seed", partitions=6, target=3),
-    Produce("bulk", partitions=6, target=1.5),
+    Produce("seed", partitions=6, target=3, acks_all=False),
+    Produce("bulk", partitions=6, target=1.5, acks_all=False),
     Produce("single", partitions=16, target=2.5),
     Produce("keyed", partitions=1000, target=10),
     Synced("synced", partitions=100, target=30),
@@ -16,5 +24,16 @@ _ALL: list[Row] = [
     Produce("fanout", partitions=30, target=4),
     Replay(),
     Latency(),
+    Compaction(),
+    Commits(),
+    Rebalance("rebalance"),
+    Rebalance("rebalance-consumer"),
+    Idle(),
+    FirstRecord(),
+    Restart(),
+    Produce("replicated", partitions=6, target=3, nodes=3),
+    Produce("replicated-keyed", partitions=300, target=15, nodes=3),
+    Failover("failover", partitions=500, with_kafka=True),
+    Failover("failover-10000", partitions=10_000, with_kafka=False),
 ]
 ROWS = {row.name: row for row in _ALL}

@@ -2,16 +2,15 @@
 
 from comparison.arena import Arena, Round
 from comparison.contender import Contender
-from comparison.row import Figure, Row
+from comparison.row import Figure, SteadyRow
 
 
-class Latency(Row):
+class Latency(SteadyRow):
     name = "latency"
     figures = (Figure("p50 ms", 3), Figure("p99 ms", 2))
-    is_paced = True
 
     def round(self, arena: Arena, contender: Contender) -> Round:
         with arena.topic(partitions=6) as topic:
-            report, cpu = arena.write("latency", "latency", topic)
+            report, cpu = arena.write("latency", topic)
         figures = {"p50 ms": report["latency_ms"]["p50"], "p99 ms": report["latency_ms"]["p99"]}
-        return Round(figures, report["records_per_second"], report["seconds"], cpu)
+        return Round(figures, seconds=report["seconds"], cpu=cpu)

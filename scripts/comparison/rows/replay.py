@@ -2,20 +2,16 @@
 
 from comparison.arena import Arena, Round
 from comparison.contender import Contender
-from comparison.row import CPU_PER_RECORD, Figure, Row, cpu_per_record
-
-# Far more than a processor's caches or a broker's own buffers hold.
-STORED_BYTES = 2 << 30
+from comparison.row import CPU_PER_RECORD, LIKE_FOR_LIKE, Figure, SteadyRow, cpu_per_record
 
 
-class Replay(Row):
+class Replay(SteadyRow):
     name = "replay"
     figures = (Figure(CPU_PER_RECORD, 1.2),)
+    contenders = LIKE_FOR_LIKE
 
     def round(self, arena: Arena, contender: Contender) -> Round:
         with arena.topic(partitions=6) as topic:
-            arena.bench("produce", "seed", topic, f"--max-bytes={min(STORED_BYTES, arena.setup.round_bytes)}")
+            arena.bench("seed", topic, f"--max-bytes={arena.setup.stored_bytes}")
             arena.settle()
-            return cpu_per_record(
-                *arena.timed(lambda: arena.bench("consume", "replay", topic, arena.duration))
-            )
+            return cpu_per_record(*arena.timed(lambda: arena.bench("replay", topic, arena.duration)))
