@@ -62,7 +62,10 @@ class Shell:
         files = sorted(self.broker.data_dir.glob(f"partitions/{topic_id}-*/*.log"))
         assert files, f"no segments of {topic_id}"
         done = run_tool("DumpLogSegments", "--deep-iteration", "--files", ",".join(map(str, files)))
-        assert not done.stderr and not re.search("isvalid: false|invalid bytes", done.stdout), done
+        # The tool counts from -1 in each file, so it reports every segment's base offset but 0 as a gap.
+        base_offset = r"Non-consecutive offsets in \S+/0*(\d+)\.log\n  -1 is followed by \1\n"
+        expect(re.sub(base_offset, "", done.stderr), "")
+        expect(re.findall(".*(?:isvalid: false|invalid bytes).*", done.stdout), [])
         return done.stdout
 
 
@@ -266,11 +269,14 @@ def formats_the_offsets_topic(shell: Shell) -> None:
     shell.topic("watched", 5)
     for protocol in ["classic", "consumer"]:
         consume(shell, "watched", f"watched-{protocol}", protocol, 5)
-    count = len(shell.kcat("-C -e -t __consumer_offsets -f x"))
+    keys = re.findall(r"<(\d+)>([^<]*)", shell.kcat("-C -e -t __consumer_offsets -f <%p>%k"))
 
     def formatted(formatter: str, group: str) -> list[Any]:
+        # A reader of the whole topic would join a group, whose records would count towards its limit.
+        [home] = {partition for partition, key in keys if group in key}
+        count = sum(partition == home for partition, _ in keys)
         words = f"--topic __consumer_offsets --formatter org.apache.kafka.tools.consumer.{formatter}"
-        output = shell.tool(CONSUMER, f"{words} {READ_ALL} --max-messages {count}")
+        output = shell.tool(CONSUMER, f"{words} {READ_ALL} --partition {home} --max-messages {count}")
         records = json.loads("[" + re.sub(r'\}\s*\{"key"', '},{"key"', output) + "]")
         return [r["value"]["data"] for r in records if r["key"]["data"]["group"] == group and r["value"]]
 
