@@ -372,10 +372,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("broker", choices=["penstock", "kafka"], nargs="?", default="penstock")
     parser.add_argument("--cluster", action="store_true", help="run three nodes")
-    parser.add_argument("--only", default="", metavar="TEXT", help="run the checks whose names hold this")
+    parser.add_argument(
+        "--only", action="append", metavar="TEXT", help="run the checks whose names hold this"
+    )
     arguments = parser.parse_args()
-    if not (chosen := [each for each in CHECKS if arguments.only in each.__name__]):
-        parser.error(f"no check is named for {arguments.only!r}")
+    chosen = [each for each in CHECKS if any(text in each.__name__ for text in arguments.only or [""])]
+    if not chosen:
+        parser.error(f"no check is named for {' or '.join(arguments.only)}")
     settings = {"group.initial.rebalance.delay.ms": "0"}
     is_kafka = arguments.broker == "kafka"
     if arguments.cluster:
