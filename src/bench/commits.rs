@@ -5,6 +5,7 @@ use std::time::Instant;
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 use memchr::memmem;
 
+use super::lanes::Lane;
 use super::pipeline::{Load, drive};
 use super::run::all;
 use super::tally::Tally;
@@ -26,23 +27,16 @@ struct Committer {
 impl Bench<'_> {
     /// Counts requests, and times each until it is acknowledged.
     pub async fn commits(self) -> Result<Report, Failure> {
-        let mut committers = Vec::new();
-        for number in 0..self.shape.connections {
-            committers.push(self.open_committer(number).await?);
-        }
-        let tally = Tally::new(self.limits, false);
-        let load = (0..)
-            .zip(&mut committers)
-            .map(|(number, (committer, link))| drive(committer, link, number, &self.shape, &tally));
+        let tally = Tally::new(self.limits, self.shape.threads, false);
+        let load = self.on_lanes(&tally, async |bench, lane, tally| bench.commit_on(lane, tally).await);
         let is_awaited = || tally.acknowledged.get().records < tally.sent.get().records;
-        tokio::select! {
-            done = all(load) => done?,
+        let committers = tokio::select! {
+            done = load => done?,
             failure = self.watch(&tally, &tally.acknowledged, is_awaited) => return Err(failure),
-        }
-        let report =
-            Report::new(tally.started.elapsed(), tally.acknowledged.get(), 0, &tally.latencies.borrow());
-        for (Committer { group, offsets_at, offset, .. }, _) in
-            committers.iter().filter(|it| it.0.offset.0 > 0)
+        };
+        let report = tally.report(&tally.acknowledged);
+        for Committer { group, offsets_at, offset, .. } in
+            committers.iter().flatten().filter(|it| it.offset.0 > 0)
         {
             let stored = self.client.committed(group, self.topic).await?;
             if stored.len() != offsets_at.len() || stored.values().any(|stored| stored != offset) {
@@ -51,6 +45,18 @@ impl Bench<'_> {
             self.client.delete_group(group).await?;
         }
         Ok(report)
+    }
+
+    async fn commit_on(self, lane: Lane, tally: &Tally) -> Result<Vec<Committer>, Failure> {
+        let mut connections = Vec::new();
+        for number in lane.numbers(self.shape.connections) {
+            connections.push((number, self.open_committer(number).await?));
+        }
+        let clock = (tally, tally.start().await);
+        let load = connections.iter_mut();
+        all(load.map(|(number, (committer, link))| drive(committer, link, *number, &self.shape, clock)))
+            .await?;
+        Ok(connections.into_iter().map(|(_, (committer, _))| committer).collect())
     }
 
     async fn open_committer(&self, number: u32) -> Result<(Committer, Link)> {

@@ -5,6 +5,7 @@
 //! limits. Every reply is checked, and a run fails unless the logs grew by all that was acknowledged.
 
 mod commits;
+mod lanes;
 mod pipeline;
 mod probe;
 mod rebalance;

@@ -46,14 +46,14 @@ pub async fn drive<L: Load>(
     link: &mut Link,
     number: u32,
     shape: &Shape,
-    tally: &Tally,
+    (tally, started): (&Tally, Instant),
 ) -> Result<()> {
     let (records, version) = (load.records(), link.peer.version::<L::Request>()?);
     let interval = shape
         .rate
         .map(|rate| Duration::from_secs_f64(records as f64 * f64::from(shape.connections) / f64::from(rate)));
     // At a fixed rate the connections take turns, and a late request is timed from when it was due.
-    let mut due = interval.map(|interval| tally.started + interval / shape.connections * number);
+    let mut due = interval.map(|interval| started + interval / shape.connections * number);
     let (mut pending, mut correlation) = (VecDeque::<Pending<L::Memo>>::new(), 0i32);
     loop {
         let now = Instant::now();
@@ -86,13 +86,13 @@ pub async fn drive<L: Load>(
         let reply = frame::decode::<L::Request>(reply, version, request.correlation);
         load.check(reply.map_err(|cause| link.peer.violation(cause))?, request.memo, &link.peer)?;
         tally.acknowledged.add(records, request.bytes);
-        if tally.departures.is_none() {
+        if !tally.is_end_to_end() {
             tally.note_latency(request.intended);
         }
     }
 }
 
-pub async fn wait_until(moment: Instant) {
+async fn wait_until(moment: Instant) {
     if let Some(far) = moment.saturating_duration_since(Instant::now()).checked_sub(SPIN) {
         tokio::time::sleep(far).await;
     }

@@ -4,7 +4,7 @@
 //! up only the partitions that the cluster still gives it.
 
 use std::collections::{BTreeSet, HashSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -24,14 +24,15 @@ const REQUEST_BYTES: usize = 32 << 20;
 impl Bench<'_> {
     /// Writes one record to each partition with `acks=all`, and times each from the start of the run.
     pub async fn probe(self) -> Result<Report, Failure> {
-        let (tally, batch) = (Tally::new(Limits::default(), false), self.probe_batch()?);
+        let (tally, batch) = (Tally::new(Limits::default(), 1, false), self.probe_batch()?);
+        let started = tally.start().await;
         let (mut topic, mut open) = (self.topic.clone(), BTreeSet::from_iter(self.topic.indexes()));
         let (mut attempts, mut tried, mut busy) = (FuturesUnordered::new(), HashSet::new(), HashSet::new());
         let mut looks = interval(LOOK_INTERVAL);
         looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         looks.reset();
         while let Some(&first) = open.first() {
-            if tally.started.elapsed() > self.client.timeout() {
+            if started.elapsed() > self.client.timeout() {
                 let (subject, timeout) =
                     (topic.subject(first), humantime::format_duration(self.client.timeout()));
                 return Err(Failure::new(format!("{subject} took no write in {timeout}")));
@@ -51,7 +52,7 @@ impl Bench<'_> {
                     busy.remove(&leader);
                     for _ in unless_passing(written)?.into_iter().flatten().filter(|index| open.remove(index)) {
                         tally.acknowledged.add(1, batch.len());
-                        tally.note_latency(tally.started);
+                        tally.note_latency(started);
                     }
                 }
                 _ = looks.tick() => {
@@ -60,8 +61,7 @@ impl Bench<'_> {
                 }
             }
         }
-        let elapsed = Instant::now() - tally.started;
-        Ok(Report::new(elapsed, tally.acknowledged.get(), 0, &tally.latencies.borrow()))
+        Ok(tally.report(&tally.acknowledged))
     }
 
     fn probe_batch(&self) -> Result<Bytes, Failure> {

@@ -20,7 +20,8 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(100);
 impl Bench<'_> {
     /// Counts and times rebalances, each in a new group.
     pub async fn rebalance(self, protocol: Protocol) -> Result<Report, Failure> {
-        let tally = Tally::new(self.limits, false);
+        let tally = Tally::new(self.limits, 1, false);
+        tally.start().await;
         let load = async {
             while tally.progress(tally.acknowledged.get(), Instant::now()) < 1.0 {
                 self.rebalance_once(protocol, &tally).await?;
@@ -31,7 +32,7 @@ impl Bench<'_> {
             done = load => done?,
             failure = self.watch(&tally, &tally.acknowledged, || true) => return Err(failure),
         }
-        Ok(Report::new(tally.started.elapsed(), tally.acknowledged.get(), 0, &tally.latencies.borrow()))
+        Ok(tally.report(&tally.acknowledged))
     }
 
     async fn rebalance_once(&self, protocol: Protocol, tally: &Tally) -> Result<(), Failure> {

@@ -7,11 +7,12 @@ use futures_util::stream::FuturesUnordered;
 use indicatif::{HumanCount, ProgressBar};
 use tokio::time::sleep;
 
-use super::pipeline::{drive, wait_until};
+use super::lanes::Lane;
+use super::pipeline::drive;
 use super::tally::{Counter, Tally};
 use super::writer::Writer;
 use super::{Limits, Report, Shape};
-use crate::client::{Client, Consumer, Fetched, Link, Offsets, Position, Topic};
+use crate::client::{Client, Consumer, Fetched, Offsets, Position, Topic};
 use crate::types::Failure;
 
 const PROGRESS_STEPS: u64 = 1000;
@@ -49,90 +50,94 @@ impl Bench<'_> {
             return Err(Failure::new(format!("topic {:?} is empty", self.topic.name))
                 .help("fill it with `penstock bench seed`, or leave out --topic"));
         }
-        let tally = Tally::new(self.limits, false);
-        let repeats = !matches!(self.limits, Limits { duration: None, records: None, bytes: None });
-        let read = || async {
-            let mut consumer = Consumer::new(self.client, self.topic.clone());
-            loop {
-                for (&index, &start) in &starts {
-                    consumer.assign(index, start, ends.get(&index).copied());
-                }
-                while let Some(fetched) = consumer.next().await? {
-                    count(&fetched, &tally)?;
-                    if tally.progress(tally.consumed.get(), Instant::now()) >= 1.0 {
-                        return Ok::<_, Failure>(());
-                    }
-                }
-                if !repeats {
+        let tally = Tally::new(self.limits, self.shape.threads, false);
+        let load = self.on_lanes(&tally, async move |bench, lane, tally| {
+            tally.start().await;
+            all(lane.numbers(bench.shape.consumers).map(|_| bench.read(&starts, &ends, tally))).await
+        });
+        tokio::select! {
+            read = load => read.map(|_| tally.report(&tally.consumed)),
+            failure = self.watch(&tally, &tally.consumed, || true) => Err(failure),
+        }
+    }
+
+    async fn read(&self, starts: &Offsets, ends: &Offsets, tally: &Tally) -> Result<(), Failure> {
+        let mut consumer = Consumer::new(self.client, self.topic.clone());
+        loop {
+            for (&index, &start) in starts {
+                consumer.assign(index, start, ends.get(&index).copied());
+            }
+            while let Some(fetched) = consumer.next().await? {
+                count(&fetched, tally)?;
+                if tally.progress(tally.consumed.get(), Instant::now()) >= 1.0 {
                     return Ok(());
                 }
             }
-        };
-        tokio::select! {
-            read = all((0..self.shape.consumers).map(|_| read())) => read?,
-            failure = self.watch(&tally, &tally.consumed, || true) => return Err(failure),
+            if matches!(self.limits, Limits { duration: None, records: None, bytes: None }) {
+                return Ok(());
+            }
         }
-        let consumed = tally.consumed.get();
-        Ok(Report::new(tally.started.elapsed(), consumed, consumed.records, &tally.latencies.borrow()))
     }
 
     async fn write(self, end_to_end: bool) -> Result<Report, Failure> {
         // This also waits until every leader serves its partitions.
         let starts = self.offsets(Position::End).await?;
-        let (writers, mut links): (Vec<_>, Vec<_>) = self.open_writers().await?.into_iter().unzip();
-        let consumers = u64::from(self.shape.consumers);
-        let mut tally = Tally::new(self.limits, end_to_end);
-        tally.started += if consumers > 0 { CONSUMERS_HEAD_START } else { Duration::ZERO };
+        self.check_leaders()?;
+        let tally = Tally::new(self.limits, self.shape.threads, end_to_end);
         let is_awaited = || {
-            let sent = tally.sent.get().records;
+            let (sent, consumers) = (tally.sent.get().records, u64::from(self.shape.consumers));
             tally.acknowledged.get().records < sent || tally.consumed.get().records < sent * consumers
         };
         let load = async {
-            wait_until(tally.started).await;
-            let connections = (0..).zip(writers.into_iter().zip(&mut links));
-            all(connections.map(|(number, (writer, link))| drive(writer, link, number, &self.shape, &tally)))
-                .await?;
+            self.on_lanes(&tally, async |bench, lane, tally| bench.write_on(lane, tally).await).await?;
             while is_awaited() {
                 sleep(Duration::from_millis(1)).await;
             }
-            Ok::<_, Failure>(tally.started.elapsed())
+            Ok::<_, Failure>(tally.report(&tally.acknowledged))
         };
-        let elapsed = tokio::select! {
+        let from = starts.clone();
+        let followers = self.on_lanes(&tally, async move |bench, lane, tally| {
+            all(lane.numbers(bench.shape.consumers).map(|_| bench.follow(&from, tally))).await
+        });
+        let report = tokio::select! {
             biased;
-            elapsed = load => elapsed?,
-            Err(failure) = all((0..consumers).map(|_| self.follow(&starts, &tally))) => return Err(failure),
+            report = load => report?,
+            Err(failure) = followers => return Err(failure),
             failure = self.watch(&tally, &tally.acknowledged, is_awaited) => return Err(failure),
         };
-        self.await_growth(&starts, tally.acknowledged.get().records).await?;
-        Ok(Report::new(
-            elapsed,
-            tally.acknowledged.get(),
-            tally.consumed.get().records,
-            &tally.latencies.borrow(),
-        ))
+        self.await_growth(&starts, report.records).await.map(|()| report)
     }
 
-    async fn open_writers(&self) -> Result<Vec<(Writer<'_>, Link)>, Failure> {
-        let shares = self.topic.by_leader(self.topic.indexes());
-        let led: usize = shares.values().map(Vec::len).sum();
-        if led < self.topic.partitions.len() {
-            return Err(Failure::new(format!(
-                "some partitions of topic {:?} have no leader",
-                self.topic.name
-            )));
-        } else if (self.shape.connections as usize) < shares.len() {
-            return Err(Failure::new(format!(
-                "the topic has {} leaders, and each needs a connection",
-                shares.len()
-            ))
-            .help(format!("pass --connections {} or more", shares.len())));
+    fn check_leaders(&self) -> Result<(), Failure> {
+        let (topic, leaders) = (self.topic, self.topic.by_leader(self.topic.indexes()).len());
+        if topic.led(topic.indexes()).len() < topic.partitions.len() {
+            Err(Failure::new(format!("some partitions of topic {:?} have no leader", topic.name)))
+        } else if (self.shape.connections as usize) < leaders {
+            Err(Failure::new(format!("the topic has {leaders} leaders, and each needs a connection"))
+                .help(format!("pass --connections {leaders} or more")))
+        } else {
+            Ok(())
         }
-        let mut writers = Vec::new();
-        for (number, (&leader, indexes)) in (0..self.shape.connections).zip(shares.iter().cycle()) {
+    }
+
+    /// Connections go round the leaders.
+    async fn write_on(self, lane: Lane, tally: &Tally) -> Result<(), Failure> {
+        let shares = Vec::from_iter(self.topic.by_leader(self.topic.indexes()));
+        let mut connections = Vec::new();
+        for number in lane.numbers(self.shape.connections) {
+            let (leader, indexes) = &shares[number as usize % shares.len()];
             let place = (number, number as usize / shares.len());
-            writers.push(Writer::open(self.client, self.topic, &self.shape, place, (leader, indexes)).await?);
+            let opened = Writer::open(self.client, self.topic, &self.shape, place, (*leader, indexes));
+            connections.push((number, opened.await?));
         }
-        Ok(writers)
+        if self.shape.consumers > 0 {
+            sleep(CONSUMERS_HEAD_START).await;
+        }
+        let (clock, shape) = ((tally, tally.start().await), &self.shape);
+        let load = connections.into_iter().map(|(number, (writer, mut link))| async move {
+            drive(writer, &mut link, number, shape, clock).await
+        });
+        Ok(all(load).await?)
     }
 
     async fn follow(&self, starts: &Offsets, tally: &Tally) -> Result<(), Failure> {
@@ -164,7 +169,7 @@ impl Bench<'_> {
                 let timeout = humantime::format_duration(self.client.timeout());
                 return Failure::new(format!("the load made no progress for {timeout}"));
             }
-            let rate = shown.get().records as f64 / (now - tally.started).as_secs_f64();
+            let rate = shown.get().records as f64 / tally.elapsed_at(now).as_secs_f64();
             self.progress.set_position((tally.progress(shown.get(), now) * PROGRESS_STEPS as f64) as u64);
             self.progress.set_message(format!("{}/s", HumanCount(rate as u64)));
         }
@@ -197,8 +202,8 @@ impl Bench<'_> {
 fn count(fetched: &Fetched, tally: &Tally) -> Result<(), Failure> {
     for batch in fetched.batches() {
         tally.consumed.add(batch.header().record_count().unsigned_abs().into(), batch.bytes().len());
-        if let Some(departures) = &tally.departures {
-            let departure = departures.borrow_mut().entry(fetched.partition).or_default().pop_front();
+        if let Some(mut departures) = tally.departures() {
+            let departure = departures.entry(fetched.partition).or_default().pop_front();
             let foreign = || Failure::new("someone else writes to the topic").help("leave out --topic");
             tally.note_latency(departure.ok_or_else(foreign)?);
         }

@@ -7,6 +7,7 @@ use crate::types::Failure;
 use crate::wire::Codec;
 
 const MAX_CONNECTIONS: u32 = 10_000;
+const MAX_THREADS: u32 = 256;
 const MAX_CONSUMERS: u32 = 1_000;
 /// Within the 100 MiB that brokers accept in one request.
 const MAX_REQUEST_BYTES: u128 = 96 << 20;
@@ -33,6 +34,8 @@ pub struct Shape {
     pub consumers: u32,
     /// Records a second from all connections together. With none, as many as the broker takes.
     pub rate: Option<u32>,
+    /// The connections that write or commit are spread over this many, and so are the consumers.
+    pub threads: u32,
 }
 
 fn by_name<S: Serializer>(codec: &Codec, serializer: S) -> Result<S::Ok, S::Error> {
@@ -49,6 +52,7 @@ impl Shape {
         let request = records * (u128::from(self.record_bytes) + RECORD_OVERHEAD);
         let limits = [
             ("connections", self.connections.into(), MAX_CONNECTIONS.into()),
+            ("threads", self.threads.into(), MAX_THREADS.into()),
             ("consumers", self.consumers.into(), MAX_CONSUMERS.into()),
             ("bytes in a request", request, MAX_REQUEST_BYTES),
             (

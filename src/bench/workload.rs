@@ -80,6 +80,7 @@ impl Workload {
             compression: Codec::None,
             consumers: 0,
             rate: None,
+            threads: 1,
         };
         match self {
             Self::Seed => Shape { acks: Acks::Leader, ..plain(6, 3, [6, 75, 100]) },

@@ -70,8 +70,8 @@ impl Load for Writer<'_> {
             self.template.set_partition(slot, target.index);
             self.template.renew(slot, self.identity, target.sequence);
             target.sequence = next_sequence(target.sequence, self.shape.batch_records as i32);
-            if let Some(departures) = &tally.departures {
-                departures.borrow_mut().entry(target.index).or_default().push_back(intended);
+            if let Some(mut departures) = tally.departures() {
+                departures.entry(target.index).or_default().push_back(intended);
             }
             self.next_target = (self.next_target + 1) % self.targets.len();
         }

@@ -71,6 +71,9 @@ struct ShapeFlags {
     /// Records or commits a second; latency then counts from when a request was due
     #[arg(long, value_parser = positive())]
     rate: Option<u32>,
+    /// Threads for the connections that write or commit, and as many for the consumers [default: 1]
+    #[arg(long, value_parser = positive())]
+    threads: Option<u32>,
 }
 
 #[derive(clap::Args)]
@@ -192,6 +195,7 @@ impl ShapeFlags {
             compression: self.compression.unwrap_or(shape.compression),
             consumers: self.consumers.unwrap_or(shape.consumers),
             rate: self.rate.or(shape.rate),
+            threads: self.threads.unwrap_or(shape.threads),
         }
     }
 }

@@ -118,6 +118,11 @@ fn workloads_run_by_name_and_leave_no_group_behind() {
     let broker = Broker::with(&["group.consumer.heartbeat.interval.ms=20", "offsets.topic.num.partitions=2"]);
     let count = |words: &str| json_of(&broker, &format!("bench {words}"))["records"].clone();
     assert_eq!(count("commits -p 12 -c 3 -n 40"), 40);
+    assert!(count("commits -p 12 -c 3 -n 40 --threads 2").as_u64().unwrap() >= 40);
+    let spread = json_of(&broker, "bench fanout -t spread -p 4 -n 400 --threads 3");
+    let written = spread["records"].as_u64().unwrap();
+    assert!(written >= 400 && spread["consumed"] == 4 * written, "{spread}");
+    assert_eq!(count("replay -t spread -p 4 --threads 2"), 3 * written);
     assert_eq!(count("rebalance -p 12 -c 5 -n 2"), 2);
     assert_eq!(count("rebalance-consumer -p 12 -c 5 -n 2"), 2);
     assert_eq!(json_of(&broker, "group list"), json!([]));
