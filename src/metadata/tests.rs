@@ -5,7 +5,9 @@ use uuid::Uuid;
 
 use super::*;
 use crate::config::Overrides;
-use crate::types::{BrokerEpoch, ClusterId, DirectoryId, NodeId, ProducerId, TopicId};
+use crate::types::{
+    BrokerEpoch, ClusterId, DirectoryId, LeaderEpoch, NodeId, Offset, PartitionId, ProducerId, TopicId,
+};
 
 const DIRECTORY: DirectoryId = DirectoryId(Uuid::from_u128(3));
 
@@ -92,6 +94,31 @@ fn changes_are_exactly_the_topics_that_differ() {
 }
 
 #[test]
+fn changed_partitions_are_exactly_those_that_differ_or_are_new() {
+    let topic = TopicId::random();
+    let old = Image::restore(1, [created(topic, "a", &[1; 300])]);
+    let mut new = old.clone();
+    for index in [0, 127, 128, 299, 300, -1] {
+        let (id, partition) = (PartitionId { topic, index }, led_by(&[2]).remove(0));
+        new.apply(&Record::PartitionChanged { id, partition });
+    }
+    new.apply(&Record::PartitionsAdded { topic, partitions: led_by(&[1; 100]) });
+    let changed = new.topic(topic).unwrap().changed_partitions(old.topic(topic).unwrap());
+    let expected = [0, 127, 128].into_iter().chain(299..400);
+    assert_eq!(Vec::from_iter(changed.map(|(id, _)| id.index)), Vec::from_iter(expected));
+    assert_eq!([&old, &new].map(|image| image.replicas_on(NodeId(1))), [300, 396]);
+}
+
+#[test]
+fn a_listener_on_every_interface_is_reached_at_the_peer_host() {
+    let Record::BrokerRegistered(named) = registered(1) else { unreachable!() };
+    let mut wild = Broker { peer: "peer:9093".parse().ok(), ..Broker::clone(&named) };
+    wild.endpoints[0].host = "0.0.0.0".into();
+    let addresses = [named.address_for("L"), wild.address_for("L"), wild.address_for("OTHER")];
+    assert_eq!(addresses, ["h:9092".parse().ok(), "peer:9092".parse().ok(), None]);
+}
+
+#[test]
 fn an_image_is_restored_from_its_records_with_the_same_indexes() {
     for image in history(3).iter().step_by(100) {
         assert_eq!(&Image::restore(image.position(), image.records()), image);
@@ -106,6 +133,12 @@ fn stored_records_keep_their_bytes() {
     let configs = *b"\x01\x01k\x011";
     let founded =
         Record::ClusterFounded { id: ClusterId(Uuid::from_u128(9)), next_producer_id: ProducerId(4) };
+    let end = LogEnd { epoch: LeaderEpoch(3), offset: Offset(4) };
+    let moving = Partition {
+        eligible: [Eligible { node: NodeId(2), standing: Standing::Restarted(Some(end)) }].into(),
+        reassignment: Some(Arc::new(Reassignment { original: vec![NodeId(1)], target: vec![NodeId(2)] })),
+        ..led_by(&[1]).remove(0)
+    };
     for (record, bytes) in [
         (founded, [&[0][..], &id(9), &[8]].concat()),
         (registered(1), [&[1, 2, 4, 1][..], &id(3), b"\x01\x01L\x01h\x84\x47\x01\x01r\x00\x00\x01"].concat()),
@@ -121,6 +154,16 @@ fn stored_records_keep_their_bytes() {
             [&[6, 1, 2][..], &configs].concat(),
         ),
         (Record::ProducerIdsAllocated { next: ProducerId(5) }, vec![7, 10]),
+        (Record::BrokerChanged { node: NodeId(1), state: BrokerState::Fenced }, vec![8, 2, 2]),
+        (Record::BrokerUnregistered(NodeId(1)), vec![9, 2]),
+        (Record::DirectoryFailed { node: NodeId(1), directory: DIRECTORY }, [&[10, 2][..], &id(3)].concat()),
+        (
+            Record::PartitionChanged { id: PartitionId { topic, index: 1 }, partition: moving },
+            [&[11][..], &id(7), &[2], &on_node_1[1..23], &[1, 4, 1, 1, 6, 8, 2, 0, 0, 1, 1, 2, 1, 4]]
+                .concat(),
+        ),
+        (Record::DefaultsChanged(Defaults::default()), vec![12, 0, 0, 0, 1]),
+        (Record::VotersCounted(3), vec![13, 3]),
     ] {
         assert_eq!(postcard::to_stdvec(&record).unwrap(), bytes, "{record:?}");
         assert_eq!(postcard::from_bytes::<Record>(&bytes).unwrap(), record);

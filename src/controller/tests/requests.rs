@@ -1,38 +1,9 @@
+//! Requests about topics and settings.
+
 use ErrorCode::*;
 use Operation::*;
 
 use super::*;
-use crate::metadata::OFFSETS_TOPIC;
-use crate::types::{ClusterId, DirectoryId, NodeId, TopicId};
-
-fn cluster(brokers: i32, settings: &[(&str, &str)]) -> Controller {
-    let mut controller = Controller::new(Image::default(), &Settings::from_pairs(settings.to_vec()).unwrap());
-    controller.found_cluster(ClusterId::random(), 7).unwrap();
-    for id in 1..=brokers {
-        controller.register_broker(NodeId(id), registration(DirectoryId::default())).unwrap();
-    }
-    controller
-}
-
-fn registration(directory: DirectoryId) -> Registration {
-    Registration { directories: vec![directory], ..Registration::default() }
-}
-
-fn codes<T>(outcomes: Outcomes<T>) -> Vec<Option<ErrorCode>> {
-    outcomes.into_iter().map(|outcome| outcome.err().map(|refusal| refusal.code)).collect()
-}
-
-fn create(controller: &mut Controller, new: NewTopic) -> Result<Arc<Topic>, ErrorCode> {
-    controller.create_topics(vec![new], false, TopicId::random).remove(0).map_err(|refusal| refusal.code)
-}
-
-fn sized(name: &str, partitions: i32, replication_factor: i16) -> NewTopic {
-    NewTopic { partitions, replication_factor, ..NewTopic::named(name) }
-}
-
-fn nodes(ids: &[i32]) -> Vec<NodeId> {
-    ids.iter().copied().map(NodeId).collect()
-}
 
 fn assigned(lists: &[(i32, &[i32])]) -> NewTopic {
     NewTopic {
@@ -218,8 +189,11 @@ fn epochs_and_producer_ids_never_repeat_and_strangers_are_refused() {
     let [first, second] = [(); 2].map(|()| controller.allocate_producer_ids());
     assert!(first.start == 7 << 20 && !first.is_empty() && first.end <= second.start);
     let old_epoch = controller.image.broker(NodeId(1)).unwrap().epoch;
-    let mut register = |directory| controller.register_broker(NodeId(1), registration(directory));
-    assert!(register(DirectoryId::default()).unwrap() > old_epoch);
+    let mut register = |directory| {
+        controller
+            .register_broker(NodeId(1), Registration { directories: vec![directory], ..registration(1) })
+    };
+    assert!(register(directory(1, 0)).unwrap() > old_epoch);
     assert_eq!(register(DirectoryId::random()).unwrap_err().code, DuplicateBrokerRegistration);
     assert_eq!(controller.found_cluster(ClusterId::random(), 0).unwrap_err().code, InconsistentClusterId);
 }
