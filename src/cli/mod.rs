@@ -1,6 +1,7 @@
 //! The command line, with one file for each command.
 
 mod bench;
+mod cluster;
 mod consume;
 mod group;
 mod lines;
@@ -33,6 +34,8 @@ enum Command {
     Topic(topic::Args),
     /// Inspect, reset and delete consumer groups
     Group(group::Args),
+    /// Check a cluster's health, and reshape it
+    Cluster(cluster::Args),
     /// Measure a broker's throughput and latency
     Bench(bench::Args),
 }
@@ -44,6 +47,7 @@ pub fn main() -> ExitCode {
         Command::Consume(args) => block_on(args.run()),
         Command::Topic(args) => block_on(args.run()),
         Command::Group(args) => block_on(args.run()),
+        Command::Cluster(args) => block_on(args.run()),
         Command::Bench(args) => block_on(args.run()),
     };
     match outcome {

@@ -24,12 +24,7 @@ impl Client {
         if let Some((key, _)) = changes.iter().find(|(key, value)| value.is_none() && is_unknown(key)) {
             return Err(invalid(name, ErrorCode::InvalidConfig, format!("there is no setting {key:?}")));
         }
-        let changes = changes.iter().cloned().map(|(key, value)| {
-            AlterableConfig::default()
-                .with_name(key.into())
-                .with_config_operation(if value.is_some() { SET } else { DELETE })
-                .with_value(value.map(Into::into))
-        });
+        let changes = changes.iter().cloned().map(|(key, value)| edit(key, value));
         let resource = AlterConfigsResource::default()
             .with_resource_type(TOPIC_RESOURCE)
             .with_resource_name(name.to_owned().into())
@@ -105,6 +100,14 @@ impl Client {
         };
         self.on_leaders(topic, indexes, delete).await
     }
+}
+
+/// Sets a setting, or without a value unsets it.
+pub(super) fn edit(name: String, value: Option<String>) -> AlterableConfig {
+    AlterableConfig::default()
+        .with_name(name.into())
+        .with_config_operation(if value.is_some() { SET } else { DELETE })
+        .with_value(value.map(Into::into))
 }
 
 fn invalid(topic: &str, code: ErrorCode, cause: impl Into<String>) -> Error {

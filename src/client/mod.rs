@@ -18,10 +18,13 @@ pub mod frame;
 mod group;
 mod link;
 mod metadata;
+mod nodes;
 mod offsets;
 mod place;
 mod producer;
+mod reassign;
 mod retry;
+mod throttle;
 
 #[cfg(test)]
 pub(crate) mod fake_broker;
@@ -41,6 +44,9 @@ pub use group::{
 };
 pub use link::{Link, Peer};
 pub use metadata::{Partition, Topic};
+pub use nodes::{Node, Quorum};
 pub use offsets::{Offsets, Position};
 pub use place::Place;
 pub use producer::{Acks, Identity, MAX_IN_FLIGHT, Outgoing, Producer, next_sequence};
+pub use reassign::{Moving, PartitionName};
+pub use throttle::Throttled;
