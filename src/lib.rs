@@ -23,6 +23,7 @@ pub mod txn;
 // Moving parts.
 pub mod client;
 pub mod partition;
+pub mod peer;
 pub mod quorum;
 
 // Serving.

@@ -1,5 +1,6 @@
 //! Kafka's requests: one file for each, and one table that says which are served.
 
+mod add_raft_voter;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod api_versions;
@@ -18,6 +19,7 @@ mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
 mod describe_producers;
+mod describe_quorum;
 mod describe_topic_partitions;
 mod elect_leaders;
 mod endpoints;
@@ -40,6 +42,7 @@ mod offset_for_leader_epoch;
 #[cfg(test)]
 mod page;
 mod produce;
+mod remove_raft_voter;
 mod reply;
 mod sync_group;
 mod table;

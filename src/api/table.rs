@@ -77,6 +77,7 @@ pub(super) static APIS: &[Api] = &[
     api(ApiKey::AlterPartitionReassignments, 0..=1, typed!(alter_partition_reassignments)),
     api(ApiKey::ListPartitionReassignments, 0..=0, typed!(list_partition_reassignments)),
     api(ApiKey::OffsetDelete, 0..=0, typed!(offset_delete)),
+    api(ApiKey::DescribeQuorum, 0..=2, typed!(describe_quorum)),
     api(ApiKey::DescribeCluster, 0..=2, typed!(describe_cluster)),
     api(ApiKey::DescribeProducers, 0..=0, typed!(describe_producers)),
     api(ApiKey::UnregisterBroker, 0..=0, typed!(unregister_broker)),
@@ -84,6 +85,8 @@ pub(super) static APIS: &[Api] = &[
     api(ApiKey::ConsumerGroupDescribe, 0..=1, typed!(consumer_group_describe)),
     api(ApiKey::ListConfigResources, 0..=1, typed!(list_config_resources)),
     api(ApiKey::DescribeTopicPartitions, 0..=0, typed!(describe_topic_partitions)),
+    api(ApiKey::AddRaftVoter, 0..=1, typed!(add_raft_voter)),
+    api(ApiKey::RemoveRaftVoter, 0..=0, typed!(remove_raft_voter)),
 ];
 
 pub fn handler(header: &RequestHeader) -> Result<Handler, Hangup> {

@@ -35,6 +35,12 @@ pub struct Args {
     /// This node's id [default: 1]
     #[arg(long, value_name = "N")]
     node_id: Option<String>,
+    /// The address for other nodes [default: this node's in --peers, or else 127.0.0.1:9093]
+    #[arg(long, value_name = "HOST:PORT")]
+    peer_listen: Option<String>,
+    /// The voters of the cluster to found or join; a node that is not listed joins as a plain broker
+    #[arg(long, value_name = "ID@HOST:PORT,...")]
+    peers: Option<String>,
     /// The rack or zone that this node is in
     #[arg(long, value_name = "NAME")]
     rack: Option<String>,
@@ -58,19 +64,23 @@ impl Args {
             |kind| signal(kind).map_err(|error| Failure::new(format!("cannot listen for signals: {error}")));
         let (mut interrupt, mut terminate) =
             (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-        let mut node = Node::start(settings.clone()).await?;
-        notes.iter().for_each(|note| tracing::warn!("{note}"));
-        // A broker goes on even if nobody reads its output.
-        writeln!(std::io::stdout(), "{}", greeting(&node, &settings)).ok();
-
         let mut asked_to_stop = async || {
             tokio::select! {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
             }
         };
+        let mut node = tokio::select! {
+            biased;
+            started = Node::start(settings.clone()) => started?,
+            () = asked_to_stop() => return Ok(()),
+        };
+        notes.iter().for_each(|note| tracing::warn!("{note}"));
+        // A broker goes on even if nobody reads its output.
+        writeln!(std::io::stdout(), "{}", greeting(&node, &settings)).ok();
+
         tokio::select! {
-            failure = node.failure() => return Err(failure.into()),
+            ended = node.ended() => ended?,
             () = asked_to_stop() => tracing::info!("stopping"),
         }
         tokio::select! {
@@ -86,6 +96,8 @@ impl Args {
             ("advertised.listeners", self.advertise),
             ("cores", self.cores),
             ("node.id", self.node_id),
+            ("peer.listen", self.peer_listen),
+            ("controller.quorum.voters", self.peers),
             ("broker.rack", self.rack),
         ];
         let flags = flags.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
@@ -104,13 +116,13 @@ fn greeting(node: &Node, settings: &Settings) -> String {
     let program = program.display();
     format!(
         "Penstock {} is listening on {}\n\
-         It runs {}, and keeps its data in {:?}. Ctrl-C stops it.\n\n\
+         It runs {}, and keeps its data in {}. Ctrl-C stops it.\n\n\
          Point any Kafka client at {dial}, or try:\n  \
          echo hello | {program} produce greetings{brokers}\n  \
          {program} consume greetings{brokers}",
         env!("CARGO_PKG_VERSION"),
         bound.join(" and "),
         counted(node.shards as u64, "shard"),
-        settings.broker().data_dir,
+        Vec::from_iter(settings.broker().data_dirs.iter().map(|path| format!("{path:?}"))).join(" and "),
     )
 }

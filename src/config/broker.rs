@@ -3,16 +3,18 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Listener;
 use super::layers::Layers;
 use super::table::*;
+use super::{ClusterConfig, Listener};
 use crate::types::NodeId;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct BrokerConfig {
     pub node_id: NodeId,
     pub rack: Option<String>,
-    pub data_dir: PathBuf,
+    /// At least one. The first holds the metadata.
+    pub data_dirs: Vec<PathBuf>,
+    pub cluster: ClusterConfig,
     pub cores: Option<usize>,
 
     /// The listeners for clients: at least one.
@@ -101,11 +103,12 @@ pub struct OffsetsConfig {
 }
 
 impl BrokerConfig {
-    pub(super) fn resolve(layers: Layers, listeners: Vec<Listener>) -> Self {
+    pub(super) fn resolve(layers: Layers, listeners: Vec<Listener>, cluster: ClusterConfig) -> Self {
         Self {
             node_id: NodeId(layers.get(NODE_ID)),
             rack: layers.optional(RACK),
-            data_dir: layers.get(LOG_DIRS),
+            data_dirs: layers.list(LOG_DIRS).into_iter().map(Into::into).collect(),
+            cluster,
             cores: layers.optional(CORES),
             listeners,
             request_max_bytes: layers.get(REQUEST_MAX_BYTES),

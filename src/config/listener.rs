@@ -15,7 +15,7 @@ const PLAINTEXT: &str = "PLAINTEXT";
 const SECURE_PROTOCOLS: [&str; 3] = ["SSL", "SASL_SSL", "SASL_PLAINTEXT"];
 
 /// A host name or IP address (IPv6 without brackets), and a port.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Address {
     pub host: String,
     pub port: u16,
@@ -27,7 +27,7 @@ impl Address {
         self.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified())
     }
 
-    fn is_loopback(&self) -> bool {
+    pub(super) fn is_loopback(&self) -> bool {
         self.host == "localhost" || self.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
     }
 }
@@ -86,7 +86,6 @@ pub(super) fn resolve(layers: Layers, notes: &mut Vec<String>) -> Result<Vec<Lis
     for (name, bind) in named_addresses(layers, LISTENERS)? {
         require_plaintext(layers, &name, for_peers(&name))?;
         if for_peers(&name) {
-            notes.push(format!("the listener {name} is not opened: a lone node has no peers"));
             continue;
         }
         if bind.is_wildcard() {
@@ -116,7 +115,10 @@ pub(super) fn resolve(layers: Layers, notes: &mut Vec<String>) -> Result<Vec<Lis
     Ok(listeners)
 }
 
-fn named_addresses(layers: Layers, setting: &'static Setting) -> Result<Vec<(String, Address)>, Failure> {
+pub(super) fn named_addresses(
+    layers: Layers,
+    setting: &'static Setting,
+) -> Result<Vec<(String, Address)>, Failure> {
     let refuse = |problem: String| {
         Failure::new(format!("{}: {problem}", setting.broker.unwrap_or_default()))
             .help("write each listener once, as NAME://HOST:PORT, such as PLAINTEXT://127.0.0.1:9092")

@@ -15,7 +15,7 @@ use super::foreign::{self, Foreign};
 use super::layers::Layers;
 use super::setting::quoted;
 use super::table::*;
-use super::{Overrides, Settings, listener};
+use super::{Overrides, Settings, cluster, listener};
 use crate::types::Failure;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -55,10 +55,13 @@ impl Settings {
         let at_start = parse(given, &mut notes)?;
         let unset = Overrides::new();
         let layers = Layers { topic: None, node: &unset, cluster: &unset, at_start: &at_start };
-        check_lone_node(layers)?;
         check_together(layers).map_err(Failure::new)?;
         let listeners = listener::resolve(layers, &mut notes)?;
-        Ok(Loaded { settings: Self::resolve(Arc::new(at_start), unset.clone(), unset, listeners), notes })
+        let peers = cluster::resolve(layers, &mut notes)?;
+        Ok(Loaded {
+            settings: Self::resolve(Arc::new(at_start), unset.clone(), unset, listeners, peers),
+            notes,
+        })
     }
 
     /// The defaults under these names and values.
@@ -170,42 +173,6 @@ fn parse(given: Source, notes: &mut Vec<String>) -> Result<Overrides, Failure> {
     Ok(values)
 }
 
-/// Refuses settings that describe more than one node with one directory.
-fn check_lone_node(layers: Layers) -> Result<(), Failure> {
-    let both_roles = "set process.roles=broker,controller, or remove it";
-    if !layers.lists(PROCESS_ROLES, "broker") {
-        return Err(Failure::new("process.roles lacks broker, but every Penstock node serves clients")
-            .help(both_roles));
-    }
-    if !layers.lists(PROCESS_ROLES, "controller") {
-        let cause = "process.roles lacks controller, but a node cannot join other controllers: clusters are not built";
-        return Err(Failure::new(cause).help(both_roles));
-    }
-    for setting in [VOTERS, BOOTSTRAP_SERVERS] {
-        if let (Some(name), count @ 2..) = (setting.broker, layers.list(setting).len()) {
-            return Err(Failure::new(format!("{name} lists {count} nodes, but clusters are not built"))
-                .help("list only this node, or remove the setting"));
-        }
-    }
-    let node: i32 = layers.get(NODE_ID);
-    if let Some(voter) = layers.list(VOTERS).pop()
-        && voter.split_once('@').and_then(|(id, _)| id.parse().ok()) != Some(node)
-    {
-        return Err(Failure::new(format!(
-            "controller.quorum.voters lists {}, but this is node {node}",
-            quoted(&voter)
-        ))
-        .help(format!("clusters are not built: list only {node}@HOST:PORT, or remove the setting")));
-    }
-    match layers.list(LOG_DIRS).len() {
-        1 => Ok(()),
-        count => {
-            Err(Failure::new(format!("log.dirs lists {count} directories, and exactly one is supported"))
-                .help("name one directory, with no comma in its path"))
-        }
-    }
-}
-
 fn check_together(layers: Layers) -> Result<(), String> {
     ordered(layers, MIN_COMPACTION_LAG, MAX_COMPACTION_LAG)?;
     ordered(layers, MIN_SESSION, MAX_SESSION)?;
@@ -213,6 +180,9 @@ fn check_together(layers: Layers) -> Result<(), String> {
     ordered(layers, NUM_PARTITIONS, PARTITIONS_PER_TOPIC)?;
     if !layers.lists(GROUP_PROTOCOLS, "classic") {
         return Err("group.coordinator.rebalance.protocols must include classic".into());
+    }
+    if let count @ (0 | 2..) = layers.list(LOG_DIRS).len() {
+        return Err(format!("log.dirs lists {count} directories, and exactly one is supported"));
     }
     if layers.list(CONSUMER_ASSIGNORS).is_empty() {
         return Err("group.consumer.assignors must name an assignor".into());

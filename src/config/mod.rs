@@ -6,6 +6,7 @@
 
 mod broker;
 mod check;
+mod cluster;
 mod describe;
 mod foreign;
 mod layers;
@@ -26,6 +27,7 @@ pub use broker::{
     BrokerConfig, CleanerConfig, GroupConfig, MigrationPolicy, OffsetsConfig, ReplicationConfig,
 };
 pub use check::Scope;
+pub use cluster::{ClusterConfig, MAX_VOTERS, PeerListener, Voters, needs_secret};
 pub use describe::{Described, Synonym};
 pub use layers::Source;
 pub use listener::{Address, Listener};
@@ -54,16 +56,18 @@ impl Settings {
         cluster: Overrides,
         node: Overrides,
         listeners: Vec<Listener>,
+        peers: ClusterConfig,
     ) -> Self {
         let layers = Layers { topic: None, node: &node, cluster: &cluster, at_start: &at_start };
-        let broker = Arc::new(BrokerConfig::resolve(layers, listeners));
+        let broker = Arc::new(BrokerConfig::resolve(layers, listeners, peers));
         let topic_defaults = Arc::new(TopicConfig::resolve(layers));
         Self { at_start, cluster: Arc::new(cluster), node: Arc::new(node), broker, topic_defaults }
     }
 
     /// The start-up settings under these dynamic ones, which replace any earlier dynamic ones.
     pub fn with_dynamic(&self, cluster: &Overrides, node: &Overrides) -> Self {
-        Self::resolve(self.at_start.clone(), cluster.clone(), node.clone(), self.broker.listeners.clone())
+        let (listeners, peers) = (self.broker.listeners.clone(), self.broker.cluster.clone());
+        Self::resolve(self.at_start.clone(), cluster.clone(), node.clone(), listeners, peers)
     }
 
     pub fn broker(&self) -> &BrokerConfig {

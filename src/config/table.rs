@@ -66,12 +66,19 @@ table! {
         LOG_DIRS = broker("log.dirs", List).default("./penstock-data").aliases(&[alias("log.dir", 1)]);
         /// How many shards to run. Unset, it follows the CPU affinity mask and the cgroup's quota.
         CORES = broker("cores", between(1, 1024));
-        /// A node is always both broker and controller, so the list must hold both.
+        /// Every node is a broker. One that lacks `controller` must not be among the voters.
         PROCESS_ROLES = broker("process.roles", ListOf(&["broker", "controller"])).default("broker,controller");
-        /// The metadata quorum's voters, as `ID@HOST:PORT`. Only this node may be listed.
+        /// The metadata quorum's voters, as `ID@HOST:PORT` (`--peers`). A node that is not listed joins as a plain
+        /// broker. Once a node is in a cluster, the stored membership counts.
         VOTERS = broker("controller.quorum.voters", List).default("");
-        /// Where the metadata quorum is, as `HOST:PORT`. Only this node may be listed.
+        /// Is not used beside `controller.quorum.voters`, and may otherwise name only this node.
         BOOTSTRAP_SERVERS = broker("controller.quorum.bootstrap.servers", List).default("");
+        /// Where to listen for other nodes, as `HOST:PORT` (`--peer-listen`). Unset, it is the controller's listener,
+        /// or this node's address among the voters, or 127.0.0.1:9093. With none of these and no voters, a lone
+        /// node does not listen.
+        PEER_LISTEN = broker("peer.listen", Text);
+        /// A file with the secret that nodes prove to each other. Without it, peers stay on loopback.
+        PEER_SECRET_FILE = broker("peer.secret.file", Text);
     }
     "Connections" {
         /// Where to listen, as `NAME://HOST:PORT`. An empty host means every IPv4 interface, and port 0 any free
@@ -80,7 +87,7 @@ table! {
         /// The address that each listener gives to clients, as `NAME://HOST:PORT`. Unset, it is the listener's own,
         /// or for a listener on every interface the address that the client connected to.
         ADVERTISED_LISTENERS = broker("advertised.listeners", List);
-        /// The listeners that are for other nodes. A lone node does not open them.
+        /// The listeners that are for other nodes. The first stands for `peer.listen`.
         CONTROLLER_LISTENERS = broker("controller.listener.names", List).default("CONTROLLER");
         /// Each listener's protocol, as `NAME:PROTOCOL`. A listener in use must be `PLAINTEXT`.
         PROTOCOL_MAP = broker("listener.security.protocol.map", Text).default("PLAINTEXT:PLAINTEXT");

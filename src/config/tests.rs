@@ -106,7 +106,7 @@ fn kafkas_own_file_loads_and_lists_what_it_ignores_once() {
     assert_eq!(listener.advertised.to_string(), "localhost:9092");
     assert_eq!(settings.broker().send_buffer_bytes, Some(102_400));
     assert_eq!(notes.iter().filter(|note| note.contains("num.io.threads")).count(), 1);
-    assert!(notes.iter().any(|note| note.contains("CONTROLLER is not opened")));
+    assert!(notes.iter().any(|note| note.contains("peer listener stays on 127.0.0.1:9093")));
 }
 
 #[test]
@@ -162,9 +162,18 @@ fn what_cannot_be_honoured_stops_the_start() {
         ("authorizer.class.name=x", "cannot be honoured"),
         ("listener.name.a.plain.sasl.jaas.config=hunter2", "cannot be honoured"),
         ("process.roles=controller", "serves clients"),
-        ("process.roles=broker", "clusters are not built"),
-        ("controller.quorum.voters=1@a:1,2@b:1", "lists 2 nodes"),
-        ("controller.quorum.voters=2@b:1", "this is node 1"),
+        ("process.roles=broker", "would be a voter"),
+        (
+            "controller.quorum.voters=1@a:1,2@b:1",
+            "node 2 is at b:1, and a cluster across hosts needs a shared secret",
+        ),
+        ("controller.quorum.voters=1@a:1,1@b:1", "two nodes have the id 1"),
+        ("controller.quorum.voters=1@a:1,2@a:1", "two nodes have the address a:1"),
+        ("controller.quorum.voters=a:1", "not ID@HOST:PORT"),
+        ("controller.quorum.voters=1@0.0.0.0:1", "cannot dial"),
+        ("controller.quorum.bootstrap.servers=b:1", "not this node"),
+        ("peer.listen=9093", "not HOST:PORT"),
+        ("peer.listen=:9093\npeer.secret.file=f", "its address is not known"),
         ("log.dirs=/a,/b", "2 directories"),
         ("log.dirs=\"/a\"", "in quotes"),
         ("log.dirs=", "0 directories"),
@@ -179,6 +188,25 @@ fn what_cannot_be_honoured_stops_the_start() {
         assert!(message.contains(cause) && !message.contains("hunter2"), "{file}: {message}");
     }
     load("authorizer.class.name=\nsecurity.inter.broker.protocol=PLAINTEXT", &[], &[]).unwrap();
+}
+
+#[test]
+fn the_peer_listener_follows_from_the_flags_or_from_kafkas_settings() {
+    let peers = "controller.quorum.voters=1@one:1,2@two:2\npeer.secret.file=f";
+    let kafka = "listeners=PLAINTEXT://:9092,CONTROLLER://:7";
+    for (file, expected) in [
+        (String::new(), None),
+        ("peer.listen=localhost:5".into(), Some("localhost:5 as localhost:5")),
+        (peers.into(), Some("one:1 as one:1")),
+        (format!("{peers}\nnode.id=3\nprocess.roles=broker"), Some("127.0.0.1:9093 as 127.0.0.1:9093")),
+        (format!("{peers}\n{kafka}"), Some("0.0.0.0:7 as one:1")),
+        (format!("{peers}\n{kafka}\npeer.listen=:8"), Some("0.0.0.0:8 as one:1")),
+        (format!("{kafka}\ncontroller.quorum.voters=1@one:7"), Some("127.0.0.1:7 as 127.0.0.1:7")),
+    ] {
+        let listener = load(&file, &[], &[]).unwrap().settings.broker().cluster.listener.clone();
+        let found = listener.map(|listener| format!("{} as {}", listener.bind, listener.advertised));
+        assert_eq!(found.as_deref(), expected, "{file}");
+    }
 }
 
 #[test]

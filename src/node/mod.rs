@@ -1,11 +1,13 @@
 //! Starts a node, and stops it.
 
+mod directories;
 mod shard_thread;
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use directories::cannot_open;
 use shard_thread::{Event, Phase, Plan, Reports};
 use tokio::sync::{mpsc, watch};
 
@@ -13,6 +15,7 @@ use crate::config::{Address, Settings};
 use crate::controller::Registration;
 use crate::host::Allowance;
 use crate::metadata::Endpoint;
+use crate::peer::{self, Secret};
 use crate::quorum::{self, Quorum};
 use crate::runtime;
 use crate::server::Bound;
@@ -38,11 +41,11 @@ pub struct Node {
     phase: watch::Sender<Phase>,
     events: mpsc::UnboundedReceiver<Event>,
     quorum: Quorum,
-    _directory: DataDirectory,
+    directories: Vec<DataDirectory>,
 }
 
 impl Node {
-    /// Returns once every partition is recovered and connections are being accepted.
+    /// Returns once the node is in its cluster, every partition is recovered and connections are being accepted.
     pub async fn start(settings: Settings) -> Result<Self, Failure> {
         let config = settings.broker();
         let allowance = Allowance::claim();
@@ -51,19 +54,24 @@ impl Node {
         let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
         let addresses =
             listeners.iter().map(|bound| (bound.local, bound.listener.advertised_to(bound.local))).collect();
-        let directory = DataDirectory::open(&config.data_dir, config.node_id)?;
-        let quorum = start_quorum(&directory, &listeners, &settings)?;
+        let (mut directories, quorum) = open_quorum(&settings).await?;
+        let cluster = quorum.join().await?;
+        let directory = &mut directories[0];
+        directory.join(cluster).map_err(|error| cannot_open(directory, error))?;
+        let directory = &directories[0];
 
         let cpus = runtime::shard_cpus(config.cores);
         let shards = cpus.len();
         let memory = SHARD_MEMORY.min(allowance.memory / 2 / shards as u64);
         let descriptors =
             allowance.open_files.saturating_sub(OTHER_DESCRIPTORS.0 + OTHER_DESCRIPTORS.1 * shards as u64);
-        let unopenable = |error| cannot_open(&directory, error);
+        let unopenable = |error| cannot_open(directory, error);
         let disk = HostDisk::new(&directory.path).map_err(unopenable)?;
         let disk_bytes = disk.total_bytes().map_err(unopenable)?;
         let limits = Limits::new(shards, memory * 6 / 10, disk_bytes, allowance.dirty_bytes, descriptors / 4);
         let shares = recover(disk.clone(), limits, shards)?.map_err(unopenable)?;
+        // Others make this node a leader as soon as it registers, so it recovers first.
+        quorum.register(registration(&directories, &listeners, &settings)?).await?;
 
         let commons = Arc::new(Commons {
             settings_at_start: settings.clone(),
@@ -93,22 +101,23 @@ impl Node {
             threads.push(runtime::start(format!("shard-{index}"), cpu, || plan.run())?);
         }
         drop(reports);
-        let mut node = Self { addresses, shards, threads, phase, events, quorum, _directory: directory };
+        let mut node = Self { addresses, shards, threads, phase, events, quorum, directories };
         node.all_shards_report().await?;
         Ok(node)
     }
 
-    /// Waits until the node cannot go on.
-    pub async fn failure(&mut self) -> Failure {
-        let quorum = self.quorum.handle().clone();
+    /// Waits until the node cannot go on or, with no failure, until its cluster has dropped it.
+    pub async fn ended(&mut self) -> Result<(), Failure> {
+        let quorum = self.quorum.ended();
         tokio::select! {
-            Some(failure) = quorum.failed() => failure,
-            Err(failure) = self.all_shards_report() => failure,
+            ended = quorum => ended,
+            Err(failure) = self.all_shards_report() => Err(failure),
         }
     }
 
-    /// Answers the requests that have begun, and leaves every record in its segment, synced.
+    /// Hands over to other nodes, answers the requests that have begun, and leaves every record in its segment, synced.
     pub async fn stop(mut self) -> Result<(), Failure> {
+        self.quorum.hand_over().await;
         // No shard may take its last checkpoint while another can still send it appends.
         for phase in [Phase::Draining, Phase::Closing] {
             self.phase.send_replace(phase);
@@ -116,6 +125,10 @@ impl Node {
         }
         self.phase.send_replace(Phase::Ended);
         self.threads.into_iter().try_for_each(join)?;
+        let epoch = self.quorum.handle().broker_epoch();
+        if let Err(error) = self.directories[0].note_clean_stop(epoch) {
+            tracing::warn!("the next start will take this stop for a crash: {error}");
+        }
         self.quorum.stop()
     }
 
@@ -138,45 +151,47 @@ fn join<T>(thread: JoinHandle<Result<T, Failure>>) -> Result<T, Failure> {
     thread.join().unwrap_or_else(|_| Err(Failure::new("a thread has panicked")))
 }
 
-fn start_quorum(
-    directory: &DataDirectory,
+/// Listens before it touches a directory, so that a busy port changes nothing.
+async fn open_quorum(settings: &Settings) -> Result<(Vec<DataDirectory>, Quorum), Failure> {
+    let config = settings.broker();
+    let secret = Secret::load(config.cluster.secret_file.as_deref())?;
+    let listener =
+        config.cluster.listener.as_ref().map(|it| peer::Listener::bind(it, &secret)).transpose()?;
+    let directories = directories::open(config)?;
+    let (first, cluster) = (&directories[0], directories::cluster_of(&directories));
+    let identity = quorum::Identity {
+        cluster,
+        node: config.node_id,
+        directory: first.identity.directory,
+        secret,
+        listener,
+    };
+    let quorum = Quorum::open(&first.path, identity, settings.clone()).await?;
+    Ok((directories, quorum))
+}
+
+fn registration(
+    directories: &[DataDirectory],
     listeners: &[Bound],
     settings: &Settings,
-) -> Result<Quorum, Failure> {
-    let DataDirectory { path, identity, .. } = directory;
-    // A new cluster would take every partition for a stray, and delete it.
-    if !Quorum::exists(path) && directory.has_logs().map_err(|error| cannot_open(directory, error))? {
-        return Err(Failure::new(format!("the data directory {path:?} has lost its metadata"))
-            .help("restore its folder `metadata` from a backup; nothing was changed"));
-    }
+) -> Result<Registration, Failure> {
     let endpoint = |bound: &Bound| {
         let Address { host, port } = bound.listener.advertised_to(bound.local);
         Endpoint { listener: bound.listener.name.clone(), host, port }
     };
-    let registration = Registration {
-        directories: vec![identity.directory],
-        peer: None,
-        clean_stop_of: None,
+    Ok(Registration {
+        directories: directories.iter().map(|directory| directory.identity.directory).collect(),
         endpoints: listeners.iter().map(endpoint).collect(),
         rack: settings.broker().rack.clone(),
-    };
-    let identity =
-        quorum::Identity { cluster: identity.cluster, node: identity.node, directory: identity.directory };
-    Quorum::start(path, identity, registration, settings.clone())
+        clean_stop_of: directories[0]
+            .take_clean_stop()
+            .map_err(|error| cannot_open(&directories[0], error))?,
+        // The quorum knows it.
+        peer: None,
+    })
 }
 
 fn recover(disk: HostDisk, limits: Limits, shards: usize) -> Result<io::Result<Vec<Share>>, Failure> {
     let recover = move || async move { storage::recover(&disk, limits, shards, Timestamp::now()).await };
     join(runtime::start("recovery".into(), None, recover)?)
-}
-
-fn cannot_open(directory: &DataDirectory, error: io::Error) -> Failure {
-    let cure = match error.kind() {
-        ErrorKind::InvalidData => {
-            "restore the file from a backup, or see \"Damage\" in docs/storage.md; nothing was cut"
-        }
-        ErrorKind::StorageFull => "free some space, and start again",
-        _ => "check the directory's owner and its disk, and start again",
-    };
-    Failure::new(format!("cannot open the data directory {:?}: {error}", directory.path)).help(cure)
 }

@@ -1,167 +1,284 @@
-//! The control thread's life: open the files, take the lead, register, then commit commands until told to stop.
+//! The state that the control thread's tasks share, and the task that keeps it up to date.
 
-use std::collections::BTreeSet;
-use std::fmt::Display;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
-use openraft::{Config, Membership, Raft, SnapshotPolicy};
-use tokio::sync::{mpsc, oneshot, watch};
+use openraft::async_runtime::WatchReceiver;
+use openraft::type_config::alias::StoredMembershipOf;
+use openraft::{Config, Raft, RaftMetrics, SnapshotPolicy};
+use tokio::sync::{mpsc, watch};
+use tokio::time::sleep;
+use uuid::Uuid;
 
+use super::answer::Arrival;
+use super::disk::{Disk, End};
+use super::election::Campaign;
 use super::log::LogStore;
 use super::machine::Machine;
-use super::network::NoPeers;
-use super::{Batch, Disk, Identity, Types, Voter, file};
-use crate::config::Settings;
-use crate::controller::{Controller, Registration};
+use super::messages::{Letter, Report, Request, Role, Status};
+use super::network::Network;
+use super::rounds::{MAX_COMMANDS, Queued};
+use super::sight::{BEAT, Sights};
+use super::stored::Ballot;
+use super::{Identity, Types, Voter, file};
+use crate::config::{Address, PeerListener, Settings, Voters};
 use crate::metadata::Image;
-use crate::types::Failure;
+use crate::peer::{Hello, Listener, Secret, Stream};
+use crate::types::{BrokerEpoch, ClusterId, Failure, NodeId};
 
-/// The most commands that wait, and so the most that share an entry.
-pub const MAX_COMMANDS: usize = 1024;
+const OUT_OF_TOUCH_AFTER: Duration = Duration::from_secs(5);
 
-/// Decides a request, and returns the act of answering it.
-pub type Command = Box<dyn FnOnce(&mut Controller) -> Box<dyn FnOnce() + Send> + Send>;
+/// How many replication streams may wait for the shards.
+const MAX_STREAMS: usize = 4096;
 
-type MetadataRaft = Raft<Types, Machine>;
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// It looks at its peers before it changes anything.
+    #[default]
+    Looking,
+    Joining,
+    Member,
+    /// It hands over its partitions.
+    Stopping,
+    /// It hands over the quorum's lead.
+    Leaving,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Own {
+    pub phase: Phase,
+    pub epoch: Option<BrokerEpoch>,
+}
 
 pub struct Control {
-    pub disk: Disk,
-    pub identity: Identity,
+    pub(super) me: Voter,
+    pub run: Uuid,
+    pub address: Option<Address>,
+    pub secret: Secret,
     pub settings: Settings,
-    pub publisher: watch::Sender<Arc<Image>>,
+    /// Set by founding, or by the first Raft message. The log stores it with its first frame.
+    pub cluster: Arc<OnceLock<ClusterId>>,
+    pub disk: Disk,
+    pub log: LogStore,
+    pub(super) raft: Raft<Types, Machine>,
+    pub images: watch::Receiver<Arc<Image>>,
+    pub own: watch::Sender<Own>,
+    pub sights: watch::Sender<Sights>,
+    /// A change of it is worth a beat at once.
+    pub stance: watch::Sender<(Role, Ballot)>,
+    pub controller: watch::Sender<Option<NodeId>>,
+    pub in_touch: watch::Sender<bool>,
+    pub commands: mpsc::Sender<Queued>,
+    /// Held for each round of commands, and for each change of the membership.
+    pub round: tokio::sync::Mutex<()>,
+    pub reseating: tokio::sync::Mutex<()>,
+    pub arrival: Mutex<Arrival>,
+    pub streams: mpsc::Sender<Stream>,
+    pub unclaimed_streams: Mutex<Option<mpsc::Receiver<Stream>>>,
+    /// Fires after each change of Raft, the image, `own` or `sights`, and once a beat while there are peers.
+    pub looked: watch::Sender<()>,
+    last_word: watch::Sender<Instant>,
+    reports: AtomicU64,
 }
 
 impl Control {
-    pub fn run(
-        self,
-        registration: Registration,
-        ready: std::sync::mpsc::Sender<()>,
-        queue: mpsc::Receiver<Command>,
-        stop: oneshot::Receiver<()>,
-    ) {
-        let life = async {
-            let raft = self.open().await?;
-            self.lead(&raft).await?;
-            self.register(&raft, registration).await?;
-            let _ = ready.send(());
-            self.serve(&raft, queue, stop).await?;
-            raft.shutdown().await.map_err(|error| self.stopped_by(error))
+    pub async fn open(disk: Disk, identity: Identity, settings: Settings) -> Result<Arc<Self>, Failure> {
+        let Identity { cluster, node, directory, secret, listener } = identity;
+        let (me, cluster) =
+            (Voter { node, directory }, Arc::new(cluster.map_or_else(OnceLock::new, Into::into)));
+        file::prepare_directory(&disk.directory)?;
+        let (publisher, images) = watch::channel(Arc::default());
+        let machine = Machine::open(disk.clone(), publisher)?;
+        let log = LogStore::open(disk.clone(), machine.snapshot_index(), me, cluster.clone())?;
+        let config = raft_config().validate().map_err(|error| disk.stopped_by(error))?;
+        let sights = watch::Sender::new(Sights::default());
+        let network = Network { sights: sights.subscribe(), cluster: cluster.clone() };
+        let raft = Raft::new(me, Arc::new(config), network, log.clone(), machine).await;
+        let raft = raft.map_err(|error| disk.stopped_by(error))?;
+        let stored =
+            raft.with_raft_state(|state| state.membership_state.effective().membership().clone()).await;
+        let stored = stored.map_err(|error| disk.stopped_by(error))?;
+        let last_address = stored.get_node(&me).and_then(|seat| seat.address.clone());
+        let listener = match (listener, last_address.filter(|_| stored.nodes().count() > 1)) {
+            (None, Some(bind)) => {
+                Some(Listener::bind(&PeerListener { advertised: bind.clone(), bind }, &secret)?)
+            }
+            (listener, _) => listener,
         };
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_time().thread_name("control-io").build();
-        let outcome =
-            runtime.map_err(|error| self.stopped_by(error)).and_then(|runtime| runtime.block_on(life));
-        if let Err(failure) = outcome {
-            self.disk.fail(failure);
+        let ((commands, queue), (streams, unclaimed)) =
+            (mpsc::channel(MAX_COMMANDS), mpsc::channel(MAX_STREAMS));
+        let control = Arc::new(Self {
+            me,
+            run: Uuid::new_v4(),
+            address: listener.as_ref().map(|listener| listener.address.clone()),
+            secret,
+            settings,
+            cluster,
+            disk,
+            log,
+            raft,
+            images,
+            own: watch::Sender::default(),
+            sights,
+            stance: watch::Sender::new((Role::Adrift, Ballot { term: 0, leader: me })),
+            controller: watch::Sender::new(None),
+            in_touch: watch::Sender::new(true),
+            commands,
+            round: Default::default(),
+            reseating: Default::default(),
+            arrival: Mutex::default(),
+            streams,
+            unclaimed_streams: Mutex::new(Some(unclaimed)),
+            looked: watch::Sender::new(()),
+            last_word: watch::Sender::new(Instant::now()),
+            reports: AtomicU64::new(0),
+        });
+        tokio::spawn(control.clone().watch());
+        tokio::spawn(control.clone().commit_rounds(queue));
+        tokio::spawn(control.clone().tend_members());
+        if let Some(listener) = listener {
+            tokio::spawn(control.clone().listen(listener));
         }
+        Ok(control)
     }
 
-    async fn open(&self) -> Result<MetadataRaft, Failure> {
-        file::prepare_directory(&self.disk.directory)?;
-        let machine = Machine::open(self.disk.clone(), self.publisher.clone())?;
-        let log = LogStore::open(self.disk.clone(), machine.snapshot_index())?;
-        let config = Config {
-            enable_pre_vote: Some(true),
-            // A lone voter has nobody to send heartbeats to or lose the lead to, so it runs no timers.
-            enable_tick: false,
-            enable_elect: false,
-            enable_leader_restore: Some(false),
-            // The state machine is asked after each entry, and knows when a snapshot is worth its cost.
-            snapshot_policy: SnapshotPolicy::LogsSinceLast(1),
-            max_in_snapshot_log_to_keep: 0,
-            ..Config::default()
-        };
-        let config = config.validate().map_err(|error| self.stopped_by(error))?;
-        Raft::new(self.voter(), Arc::new(config), NoPeers, log, machine)
-            .await
-            .map_err(|error| self.stopped_by(error))
-    }
-
-    /// Wins an election at once, and waits until the whole log is applied.
-    async fn lead(&self, raft: &MetadataRaft) -> Result<(), Failure> {
-        let me = self.voter();
-        let voters =
-            raft.with_raft_state(|state| Vec::from_iter(state.membership_state.effective().voter_ids()));
-        match &voters.await.map_err(|error| self.stopped_by(error))?[..] {
-            [] => {
-                let alone = Membership::new_with_defaults(vec![BTreeSet::from([me])], []);
-                raft.initialize(alone).await.map_err(|error| self.stopped_by(error))?;
-            }
-            [voter] if *voter == me => {
-                raft.trigger().elect(false).await.map_err(|error| self.stopped_by(error))?
-            }
-            voters => {
-                let voters = Vec::from_iter(voters.iter().map(Voter::to_string)).join(" and ");
-                return Err(self.foreign(format!("it was written by {voters}, and this is {me}")));
-            }
-        }
-        let waiting = raft.wait(None);
-        let caught_up = waiting.metrics(
-            |now| {
-                now.state.is_leader()
-                    && now.last_applied.is_some_and(|id| id.leader_id.term == now.current_term)
-            },
-            "leading with the whole log applied",
-        );
-        caught_up.await.map(drop).map_err(|error| self.stopped_by(error))
-    }
-
-    async fn register(&self, raft: &MetadataRaft, registration: Registration) -> Result<(), Failure> {
-        let Identity { cluster, node, .. } = self.identity;
-        let mut controller = self.controller();
-        controller
-            .found_cluster(cluster, fastrand::u32(..))
-            .and_then(|()| controller.register_broker(node, registration))
-            .map_err(|refusal| self.foreign(refusal))?;
-        self.commit(raft, controller).await
-    }
-
-    /// One entry is in flight at a time, so each round decides on an image that holds all earlier ones.
-    async fn serve(
-        &self,
-        raft: &MetadataRaft,
-        mut queue: mpsc::Receiver<Command>,
-        mut stop: oneshot::Receiver<()>,
-    ) -> Result<(), Failure> {
-        let mut failure = self.disk.failure.subscribe();
-        let mut commands = Vec::new();
-        loop {
+    async fn watch(self: Arc<Self>) {
+        let (mut metrics, mut images) = (self.raft.metrics(), self.images.clone());
+        let (mut sights, mut own) = (self.sights.subscribe(), self.own.subscribe());
+        let (mut links, mut campaign) = (BTreeMap::new(), Campaign::new());
+        while self.metrics(|now| now.running_state.is_ok()) {
+            self.keep_links(&mut links);
+            self.raft.runtime_config().tick(!links.is_empty());
+            let status = self.status();
+            self.publish(&status);
+            self.campaign(&mut campaign, &status).await;
+            self.looked.send_replace(());
             tokio::select! {
-                biased;
-                _ = &mut stop => return Ok(()),
-                _ = failure.wait_for(Option::is_some) => return Ok(()),
-                1.. = queue.recv_many(&mut commands, MAX_COMMANDS) => {}
+                changed = metrics.changed() => if changed.is_err() { break },
+                Ok(()) = images.changed() => {}
+                _ = sights.changed() => {}
+                _ = own.changed() => {}
+                () = sleep(BEAT), if !links.is_empty() => {}
             }
-            let mut controller = self.controller();
-            let answers = Vec::from_iter(commands.drain(..).map(|command| command(&mut controller)));
-            self.commit(raft, controller).await?;
-            answers.into_iter().for_each(|answer| answer());
+        }
+        let cause = self.metrics(|now| now.running_state.clone().err().map(|error| error.to_string()));
+        self.disk.end_with(End::Failed(self.disk.stopped_by(cause.unwrap_or("Raft has ended".into()))));
+    }
+
+    fn publish(&self, status: &Status) {
+        set(&self.stance, (status.role, status.ballot));
+        let controller = match status.role {
+            Role::Leads => Some(self.me.node),
+            _ => status.controller.as_ref().map(|(voter, _)| voter.node),
+        };
+        if set(&self.controller, controller) && !self.is_alone() {
+            match controller {
+                Some(node) => tracing::info!("node {node} is the controller"),
+                None => tracing::info!("there is no controller"),
+            }
+        }
+        if status.role == Role::Leads {
+            self.note_word(Instant::now());
+        }
+        let in_touch = status.epoch.is_none() || self.last_word.borrow().elapsed() < OUT_OF_TOUCH_AFTER;
+        if set(&self.in_touch, in_touch) && !in_touch {
+            tracing::warn!("out of touch with the cluster: {}", self.absentees());
         }
     }
 
-    async fn commit(&self, raft: &MetadataRaft, controller: Controller) -> Result<(), Failure> {
-        let records = controller.into_records();
-        if !records.is_empty() {
-            raft.client_write(Batch(records.into())).await.map_err(|error| self.stopped_by(error))?;
+    /// A controller with a majority was there at this time.
+    pub fn note_word(&self, time: Instant) {
+        self.last_word.send_modify(|last| *last = time.max(*last));
+    }
+
+    /// Waits until `found` gives something.
+    pub async fn until<T>(&self, mut found: impl FnMut() -> Option<T>) -> T {
+        let mut looked = self.looked.subscribe();
+        loop {
+            if let Some(found) = found() {
+                return found;
+            }
+            drop(looked.changed().await);
         }
-        Ok(())
     }
 
-    fn controller(&self) -> Controller {
-        let image = Image::clone(&self.publisher.borrow());
-        Controller::new(image, &self.settings)
+    pub async fn until_true(&self, mut holds: impl FnMut() -> bool) {
+        self.until(|| holds().then_some(())).await;
     }
 
-    fn voter(&self) -> Voter {
-        Voter { node: self.identity.node, directory: self.identity.directory }
+    pub(super) fn metrics<T>(&self, read: impl FnOnce(&RaftMetrics<Types>) -> T) -> T {
+        read(&self.raft.metrics().borrow_watched())
     }
 
-    fn stopped_by(&self, error: impl Display) -> Failure {
-        Failure::new(format!("the metadata quorum in {:?} has stopped: {error}", self.disk.directory))
+    /// The newest in the log, which is the one that counts even before it is committed.
+    pub(super) fn membership(&self) -> Arc<StoredMembershipOf<Types>> {
+        self.metrics(|now| now.membership_config.clone())
     }
 
-    fn foreign(&self, problem: impl Display) -> Failure {
-        Failure::new(format!("cannot use {:?}: {problem}", self.disk.directory))
-            .help("put back the metadata that belongs to this data directory")
+    pub fn is_alone(&self) -> bool {
+        self.membership().nodes().map(|(voter, _)| *voter).eq([self.me])
+    }
+
+    pub fn ballot(&self) -> Ballot {
+        self.metrics(|now| now.vote.leader_id.into())
+    }
+
+    pub fn image(&self) -> Arc<Image> {
+        self.images.borrow().clone()
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.own.borrow().phase
+    }
+
+    pub fn enter(&self, phase: Phase) {
+        self.own.send_modify(|own| own.phase = phase);
+    }
+
+    /// The voters in `--peers`.
+    pub fn listed(&self) -> &Voters {
+        &self.settings.broker().cluster.voters
+    }
+
+    pub fn hello(&self) -> Hello {
+        let (Voter { node, directory }, epoch) = (self.me, self.own.borrow().epoch);
+        let (cluster, address) = (self.cluster.get().copied(), self.address.clone());
+        Hello { cluster, node, directory, run: self.run, epoch, address }
+    }
+
+    pub fn letter(&self, request: Request) -> Letter {
+        (self.cluster.get().copied(), request)
+    }
+
+    pub fn report(&self) -> Report {
+        Report(self.reports.fetch_add(1, Ordering::Relaxed), self.status())
+    }
+}
+
+/// Returns whether the value is new.
+fn set<T: PartialEq>(sender: &watch::Sender<T>, value: T) -> bool {
+    sender.send_if_modified(|old| std::mem::replace(old, value) != *old)
+}
+
+fn raft_config() -> Config {
+    Config {
+        // Raft's heartbeats only renew the leader's right to propose. They run while there are peers.
+        enable_tick: false,
+        heartbeat_interval: 500,
+        // The longer one is how long that right lasts, and so how slow the followers' syncs may be.
+        election_timeout_min: 9_000,
+        election_timeout_max: 10_000,
+        enable_elect: false,
+        enable_leader_restore: Some(false),
+        enable_pre_vote: Some(true),
+        // The network waits for a lost link, so a retry need not.
+        backoff: Some("20ms".into()),
+        install_snapshot_timeout: 600_000,
+        // The state machine is asked after each entry, and knows when a snapshot is worth its cost.
+        snapshot_policy: SnapshotPolicy::LogsSinceLast(1),
+        max_in_snapshot_log_to_keep: 0,
+        ..Config::default()
     }
 }

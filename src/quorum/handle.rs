@@ -1,99 +1,151 @@
-//! How other threads reach the controller. The futures here work on any executor.
+//! How other threads reach the controller and other nodes. The futures here work on any executor.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 
-use super::control::Command;
-use crate::controller::{
-    Alteration, Controller, Election, Move, NewPartitions, NewTopic, Outcomes, PartitionRef, TopicRef,
-};
+use super::command::*;
+use super::control::Control;
+use super::messages::{Description, Done, Errand};
+use crate::controller::*;
 use crate::metadata::{Image, Topic};
-use crate::types::{ErrorCode, Failure, NodeId, Refusal, TopicId};
+use crate::peer::{Purpose, Stream};
+use crate::types::{BrokerEpoch, DirectoryId, ErrorCode, NodeId, Refusal};
 
-/// Each command returns once its effect is synced and in the published image. Dropping its future does not
-/// take it back.
-#[derive(Clone, Debug)]
+/// Long enough for an election after a controller has gone silent.
+const NEWS_TIME: Duration = Duration::from_secs(5);
+
+/// Each command returns once its effect is committed and in this node's published image. Dropping its future does
+/// not take it back. `RequestTimedOut` leaves open whether it took effect.
+#[derive(Clone)]
 pub struct QuorumHandle {
-    pub(super) commands: mpsc::Sender<Command>,
-    pub(super) images: watch::Receiver<Arc<Image>>,
-    pub(super) failure: watch::Receiver<Option<Failure>>,
+    pub(super) control: Arc<Control>,
+    pub(super) spawner: tokio::runtime::Handle,
 }
 
 impl QuorumHandle {
     /// The newest image.
     pub fn image(&self) -> Arc<Image> {
-        self.images.borrow().clone()
+        self.control.image()
     }
 
     /// The newest image and those that follow. A slow reader skips some.
     pub fn images(&self) -> watch::Receiver<Arc<Image>> {
-        self.images.clone()
+        self.control.images.clone()
     }
 
-    /// Waits until the quorum fails, after which the node must stop. `None` means that it was stopped first.
-    pub async fn failed(&self) -> Option<Failure> {
-        self.failure.clone().wait_for(Option::is_some).await.ok()?.clone()
+    /// Of this run.
+    pub fn broker_epoch(&self) -> BrokerEpoch {
+        self.control.own.borrow().epoch.unwrap_or(BrokerEpoch::NONE)
     }
 
-    pub async fn create_topics(&self, topics: Vec<NewTopic>, validate_only: bool) -> Outcomes<Arc<Topic>> {
-        self.each(topics, move |controller, topics| {
-            controller.create_topics(topics, validate_only, TopicId::random)
-        })
-        .await
+    pub fn controller(&self) -> Option<NodeId> {
+        *self.control.controller.borrow()
     }
 
-    pub async fn delete_topics(&self, topics: Vec<TopicRef>) -> Outcomes<Arc<Topic>> {
-        self.each(topics, Controller::delete_topics).await
+    /// False after about 5 s without word from a controller that has a majority. Always true on a lone node.
+    pub fn in_touch(&self) -> watch::Receiver<bool> {
+        self.control.in_touch.subscribe()
     }
 
-    pub async fn create_partitions(&self, topics: Vec<NewPartitions>, validate_only: bool) -> Outcomes<()> {
-        self.each(topics, move |controller, topics| controller.create_partitions(topics, validate_only)).await
+    /// Dials a registered node and shakes hands.
+    pub async fn connect(&self, node: NodeId, purpose: Purpose) -> io::Result<Stream> {
+        let connected = self.run(async move |control| control.dial(node, purpose).await?.1.into_stream());
+        connected.await.ok_or_else(|| io::Error::other(stopping()))?
     }
 
-    pub async fn alter_configs(&self, alterations: Vec<Alteration>, validate_only: bool) -> Outcomes<()> {
-        self.each(alterations, move |controller, all| controller.alter_configs(all, validate_only)).await
+    /// The replication streams that other nodes dial. Only the first call gets them.
+    pub fn take_streams(&self) -> Option<mpsc::Receiver<Stream>> {
+        self.control.unclaimed_streams.lock().ok()?.take()
     }
 
-    pub async fn reassign(&self, moves: Vec<Move>, may_change_factor: bool) -> Outcomes<()> {
-        self.each(moves, move |controller, moves| controller.reassign(moves, may_change_factor)).await
-    }
-
-    pub async fn elect_leaders(&self, election: Election, partitions: Vec<PartitionRef>) -> Outcomes<()> {
-        self.each(partitions, move |controller, all| controller.elect_leaders(election, all)).await
-    }
-
-    pub async fn unregister_broker(&self, node: NodeId) -> Result<(), Refusal> {
-        self.ask(move |controller| controller.unregister_broker(node)).await?
+    /// Best effort: it waits out an election, and ends within a few seconds.
+    pub async fn tell(&self, news: Vec<ReplicaNews>) {
+        let tell = Tell { node: self.control.me.node, epoch: self.broker_epoch(), news };
+        self.run(async |control| drop(timeout(NEWS_TIME, control.ask(tell)).await)).await;
     }
 
     pub async fn allocate_producer_ids(&self) -> Result<Range<i64>, Refusal> {
-        self.ask(Controller::allocate_producer_ids).await
+        self.ask(AllocateProducerIds {}).await
     }
 
-    async fn each<Item: Send + 'static, T: Send + 'static>(
+    pub async fn create_topics(&self, topics: Vec<NewTopic>, validate_only: bool) -> Outcomes<Arc<Topic>> {
+        self.each(topics.len(), CreateTopics { topics, validate_only }).await
+    }
+
+    pub async fn delete_topics(&self, topics: Vec<TopicRef>) -> Outcomes<Arc<Topic>> {
+        self.each(topics.len(), DeleteTopics { topics }).await
+    }
+
+    pub async fn create_partitions(&self, topics: Vec<NewPartitions>, validate_only: bool) -> Outcomes<()> {
+        self.each(topics.len(), CreatePartitions { topics, validate_only }).await
+    }
+
+    pub async fn alter_configs(&self, alterations: Vec<Alteration>, validate_only: bool) -> Outcomes<()> {
+        self.each(alterations.len(), AlterConfigs { alterations, validate_only }).await
+    }
+
+    pub async fn reassign(&self, moves: Vec<Move>, may_change_factor: bool) -> Outcomes<()> {
+        self.each(moves.len(), Reassign { moves, may_change_factor }).await
+    }
+
+    pub async fn elect_leaders(&self, election: Election, partitions: Vec<PartitionRef>) -> Outcomes<()> {
+        self.each(partitions.len(), ElectLeaders { election, partitions }).await
+    }
+
+    /// The node then leaves the quorum and, if it still runs, stops.
+    pub async fn unregister_broker(&self, node: NodeId) -> Result<(), Refusal> {
+        self.ask(UnregisterBroker { node }).await?
+    }
+
+    /// Gives a running node a vote, or takes a voter's. With no `directory`, any will do.
+    pub async fn set_vote(
         &self,
-        items: Vec<Item>,
-        decide: impl FnOnce(&mut Controller, Vec<Item>) -> Outcomes<T> + Send + 'static,
+        node: NodeId,
+        directory: Option<DirectoryId>,
+        votes: bool,
+    ) -> Result<(), Refusal> {
+        self.send(Errand::SetVote { node, directory, votes }).await.map(drop)
+    }
+
+    /// The quorum as the controller sees it.
+    pub async fn describe(&self) -> Result<Description, Refusal> {
+        match self.send(Errand::Describe).await? {
+            Done::Described(description) => Ok(description),
+            _ => Err(ErrorCode::UnknownServerError.into()),
+        }
+    }
+
+    /// A command with an outcome for each of `count` items.
+    async fn each<T: Send + 'static>(
+        &self,
+        count: usize,
+        command: impl Ask<Reply = Outcomes<T>> + Send + 'static,
     ) -> Outcomes<T> {
-        let count = items.len();
-        let outcomes = self.ask(|controller| decide(controller, items)).await;
-        outcomes.unwrap_or_else(|refusal| (0..count).map(|_| Err(refusal.clone())).collect())
+        self.ask(command).await.unwrap_or_else(|refusal| (0..count).map(|_| Err(refusal.clone())).collect())
     }
 
-    async fn ask<T: Send + 'static>(
-        &self,
-        decide: impl FnOnce(&mut Controller) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let (sender, receiver) = oneshot::channel();
-        let command: Command = Box::new(|controller| {
-            let reply = decide(controller);
-            Box::new(|| drop(sender.send(reply)))
-        });
-        // A refused command is dropped with its sender, which the receiver reports.
-        let _ = self.commands.send(command).await;
-        // A timeout is the one error that leaves open whether the records were written.
-        receiver.await.map_err(|_| Refusal::new(ErrorCode::RequestTimedOut, "the node is stopping"))
+    async fn ask<C: Ask<Reply: Send> + Send + 'static>(&self, command: C) -> Result<C::Reply, Refusal> {
+        self.run(async |control| control.ask(command).await).await.ok_or_else(stopping)?
     }
+
+    async fn send(&self, errand: Errand) -> Result<Done, Refusal> {
+        self.run(async |control| control.send(errand).await).await.ok_or_else(stopping)?
+    }
+
+    /// Does `work` on the control thread, unless that has ended.
+    pub(super) async fn run<Work>(&self, work: impl FnOnce(Arc<Control>) -> Work) -> Option<Work::Output>
+    where
+        Work: Future<Output: Send> + Send + 'static,
+    {
+        self.spawner.spawn(work(self.control.clone())).await.ok()
+    }
+}
+
+pub(super) fn stopping() -> Refusal {
+    Refusal::new(ErrorCode::RequestTimedOut, "the node is stopping")
 }

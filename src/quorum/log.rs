@@ -7,28 +7,37 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
-use openraft::{LogIdOptionExt, LogState, RaftLogReader, Vote};
+use openraft::{LogIdOptionExt, LogState, RaftLogReader};
 
 use super::file::{FrameFile, damaged};
-use super::stored::LogFrame;
-use super::{Disk, Types};
-use crate::types::Failure;
+use super::network::PART_BYTES;
+use super::stored::{LogFrame, encoded_size};
+use super::{Disk, Types, Voter};
+use crate::types::{ClusterId, Failure};
 
 pub const FILE: &str = "log";
+
+/// A write that takes this long has hung, and other nodes should take over.
+const STUCK_AFTER: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub struct LogStore {
     disk: Disk,
+    owner: Voter,
+    cluster: Arc<OnceLock<ClusterId>>,
     file: Arc<Mutex<FrameFile>>,
     contents: Arc<Mutex<Contents>>,
 }
 
 #[derive(Default)]
 struct Contents {
+    has_owner: bool,
+    writing_since: Option<Instant>,
     vote: Option<VoteOf<Types>>,
     purged: Option<LogIdOf<Types>>,
     /// By index, with no gap after `purged`.
@@ -44,7 +53,7 @@ impl Contents {
         let purged = self.purged.map(|id| LogFrame::Purged(id.into()));
         self.vote
             .iter()
-            .map(LogFrame::from)
+            .map(|&vote| LogFrame::Vote(vote.into()))
             .chain(purged)
             .chain(self.entries.values().map(LogFrame::from))
             .collect()
@@ -53,7 +62,12 @@ impl Contents {
 
 impl LogStore {
     /// `snapshot` is the index of the snapshot's last entry, which the log must join up with.
-    pub fn open(disk: Disk, snapshot: Option<u64>) -> Result<Self, Failure> {
+    pub(super) fn open(
+        disk: Disk,
+        snapshot: Option<u64>,
+        owner: Voter,
+        cluster: Arc<OnceLock<ClusterId>>,
+    ) -> Result<Self, Failure> {
         let path = disk.directory.join(FILE);
         let (file, frames) = match FrameFile::open(path.clone())? {
             Some(opened) => opened,
@@ -63,9 +77,14 @@ impl LogStore {
         let mut contents = Contents::default();
         for frame in frames {
             match frame {
-                LogFrame::Vote { term, leader, committed } => {
-                    contents.vote = Some(Vote { committed, ..Vote::new(term, leader) });
+                LogFrame::Owner(_, writer) if writer != owner => {
+                    return Err(disk.foreign(format!("it was written by {writer}, and this is {owner}")));
                 }
+                LogFrame::Owner(stored, _) => match *cluster.get_or_init(|| stored) {
+                    known if known == stored => contents.has_owner = true,
+                    known => return Err(disk.foreign(format!("it belongs to cluster {stored}, not {known}"))),
+                },
+                LogFrame::Vote(vote) => contents.vote = Some(vote.raft()),
                 LogFrame::Purged(id) => contents.purged = Some(id.log_id()),
                 LogFrame::Entry(id, payload) => {
                     let (entry, expected) = (payload.entry(id), contents.last().next_index());
@@ -79,24 +98,56 @@ impl LogStore {
         if contents.purged.index() > snapshot {
             return Err(damaged(&path, "the snapshot that holds its earlier entries is missing or too old"));
         }
-        Ok(Self { disk, file: Arc::new(Mutex::new(file)), contents: Arc::new(Mutex::new(contents)) })
+        Ok(Self {
+            disk,
+            owner,
+            cluster,
+            file: Arc::new(Mutex::new(file)),
+            contents: Arc::new(Mutex::new(contents)),
+        })
     }
 
     fn contents(&self) -> MutexGuard<'_, Contents> {
         lock(&self.contents)
     }
 
-    async fn append_frames(&self, frames: Vec<LogFrame>) -> io::Result<()> {
+    pub(super) fn last(&self) -> Option<LogIdOf<Types>> {
+        self.contents().last()
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        self.contents().writing_since.is_some_and(|since| since.elapsed() > STUCK_AFTER)
+    }
+
+    /// Puts the owner before `frames`. A node is in its cluster from the moment that it first votes or appends.
+    fn owned(&self, frames: Vec<LogFrame>) -> io::Result<Vec<LogFrame>> {
+        let cluster = self.cluster.get().ok_or_else(|| io::Error::other("the node has no cluster"))?;
+        self.contents().has_owner = true;
+        Ok(std::iter::once(LogFrame::Owner(*cluster, self.owner)).chain(frames).collect())
+    }
+
+    async fn write(
+        &self,
+        work: impl FnOnce(&mut FrameFile) -> Result<(), Failure> + Send + 'static,
+    ) -> io::Result<()> {
         let file = self.file.clone();
-        self.disk.write(move || lock(&file).append(frames)).await
+        self.contents().writing_since = Some(Instant::now());
+        let written = self.disk.write(move || work(&mut lock(&file))).await;
+        self.contents().writing_since = None;
+        written
+    }
+
+    async fn append_frames(&self, frames: Vec<LogFrame>) -> io::Result<()> {
+        let has_owner = self.contents().has_owner;
+        let frames = if has_owner { frames } else { self.owned(frames)? };
+        self.write(|file| file.append(frames)).await
     }
 
     async fn rewrite(&self) -> io::Result<()> {
         let (path, frames) = (self.disk.directory.join(FILE), self.contents().frames());
-        let rewrite = move || FrameFile::create(path, frames).inspect(FrameFile::reserve);
-        let rewritten = self.disk.write(rewrite).await?;
-        *lock(&self.file) = rewritten;
-        Ok(())
+        let frames = self.owned(frames)?;
+        self.write(|file| FrameFile::create(path, frames).inspect(FrameFile::reserve).map(|new| *file = new))
+            .await
     }
 }
 
@@ -110,6 +161,16 @@ impl RaftLogReader<Types> for LogStore {
         R: RangeBounds<u64> + Clone + Debug + Send,
     {
         Ok(self.contents().entries.range(range).map(|(_, entry)| entry.clone()).collect())
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<EntryOf<Types>>> {
+        let (contents, mut bytes) = (self.contents(), 0);
+        let fits = |entry: &&EntryOf<Types>| {
+            let had_room = bytes < PART_BYTES;
+            bytes += encoded_size(&LogFrame::from(*entry));
+            had_room
+        };
+        Ok(contents.entries.range(start..end).map(|(_, entry)| entry).take_while(fits).cloned().collect())
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<VoteOf<Types>>> {
@@ -130,7 +191,7 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
-        self.append_frames(vec![vote.into()]).await?;
+        self.append_frames(vec![LogFrame::Vote((*vote).into())]).await?;
         self.contents().vote = Some(*vote);
         Ok(())
     }

@@ -10,11 +10,11 @@ use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder, Snapshot, StoredMembership};
-use postcard::ser_flavors::Size;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
+use tokio::task::spawn_blocking;
 
 use super::file::{FrameFile, RESERVE_BYTES, damaged};
-use super::stored::SnapshotFrame;
+use super::stored::{SnapshotFrame, encoded_size};
 use super::{Disk, Types};
 use crate::metadata::{Image, Record};
 use crate::types::Failure;
@@ -41,6 +41,8 @@ struct SnapshotStore {
     disk: Disk,
     /// The snapshot on disk, and its file's size.
     current: watch::Sender<(Option<State>, u64)>,
+    /// The leader's snapshot can come while this node saves its own.
+    saving: Arc<Mutex<()>>,
 }
 
 pub struct Builder {
@@ -53,7 +55,8 @@ impl Machine {
         let (snapshot, size) = load(&disk)?.unzip();
         let empty = || Snapshot { meta: Default::default(), snapshot: Image::default() };
         let applied = snapshot.clone().unwrap_or_else(empty);
-        let saved = SnapshotStore { disk, current: watch::Sender::new((snapshot, size.unwrap_or(0))) };
+        let current = watch::Sender::new((snapshot, size.unwrap_or(0)));
+        let saved = SnapshotStore { disk, current, saving: Arc::default() };
         let machine = Self { applied, publisher, replay_cost: 0, saved };
         machine.publish();
         Ok(machine)
@@ -67,25 +70,6 @@ impl Machine {
         self.publisher.send_replace(Arc::new(self.applied.snapshot.clone()));
     }
 
-    fn apply_entry(&mut self, entry: EntryOf<Types>) -> io::Result<()> {
-        let Snapshot { meta, snapshot: image } = &mut self.applied;
-        meta.last_log_id = Some(entry.log_id);
-        self.replay_cost += ENTRY_COST;
-        match entry.payload {
-            EntryPayload::Blank => {}
-            EntryPayload::Membership(members) => {
-                meta.last_membership = StoredMembership::new(Some(entry.log_id), members);
-            }
-            EntryPayload::Normal(batch) => {
-                for record in batch.0.iter() {
-                    self.replay_cost += replay_cost(image, record).map_err(io::Error::other)? as u64;
-                    image.apply(record);
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// On a full disk the snapshot waits, because a failed write would stop the node.
     fn snapshot_is_due(&self) -> bool {
         let size = self.saved.current.borrow().1;
@@ -97,36 +81,48 @@ impl Machine {
     }
 }
 
+/// Returns what it costs to replay the entry.
+fn apply_entry(Snapshot { meta, snapshot: image }: &mut State, entry: EntryOf<Types>) -> u64 {
+    meta.last_log_id = Some(entry.log_id);
+    let mut cost = ENTRY_COST;
+    match entry.payload {
+        EntryPayload::Blank => {}
+        EntryPayload::Membership(members) => {
+            meta.last_membership = StoredMembership::new(Some(entry.log_id), members);
+        }
+        EntryPayload::Normal(batch) => {
+            for record in batch.0.iter() {
+                cost += replay_cost(image, record) as u64;
+                image.apply(record);
+            }
+        }
+    }
+    cost
+}
+
 /// Some short records copy many partitions.
-fn replay_cost(image: &Image, record: &Record) -> postcard::Result<usize> {
+fn replay_cost(image: &Image, record: &Record) -> usize {
     const PARTITION_COST: usize = 8;
-    let copied = image.partitions_visited_by(record);
-    Ok(postcard::serialize_with_flavor(record, Size::default())? + copied * PARTITION_COST)
+    encoded_size(record) + image.partitions_visited_by(record) * PARTITION_COST
 }
 
 fn load(disk: &Disk) -> Result<Option<(State, u64)>, Failure> {
     let path = disk.directory.join(FILE);
     let Some((file, frames)) = FrameFile::open(path.clone())? else { return Ok(None) };
-    let mut frames = frames.into_iter();
-    let head = frames.next();
-    let records =
-        frames.map(|frame| if let SnapshotFrame::Record(record) = frame { Some(record) } else { None });
-    match (head, records.collect::<Option<Vec<_>>>()) {
-        (Some(SnapshotFrame::Head { last, members_at, members, position }), Some(records)) => {
-            let meta = members.snapshot_meta(members_at, last);
-            Ok(Some((Snapshot { meta, snapshot: Image::restore(position, records) }, file.size())))
-        }
-        _ => Err(damaged(&path, "it is not a snapshot")),
-    }
+    let state = SnapshotFrame::restore(frames).ok_or_else(|| damaged(&path, "it is not a snapshot"))?;
+    Ok(Some((state, file.size())))
 }
 
 impl SnapshotStore {
     async fn save(&self, state: State) -> io::Result<()> {
+        let _saving = self.saving.lock().await;
+        let is_newer = |saved: &State| saved.meta.last_log_id > state.meta.last_log_id;
+        if self.current.borrow().0.as_ref().is_some_and(is_newer) {
+            return Ok(());
+        }
         let (path, current) = (self.disk.directory.join(FILE), self.current.clone());
         let save = move || {
-            let head = SnapshotFrame::head(&state.meta, state.snapshot.position());
-            let frames = std::iter::once(head).chain(state.snapshot.records().map(SnapshotFrame::Record));
-            let size = FrameFile::create(path, frames)?.size();
+            let size = FrameFile::create(path, SnapshotFrame::all(&state))?.size();
             current.send_replace((Some(state), size));
             Ok(())
         };
@@ -151,17 +147,19 @@ impl RaftStateMachine<Types> for Machine {
         Ok((self.applied.meta.last_log_id, self.applied.meta.last_membership.clone()))
     }
 
-    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    async fn apply<S>(&mut self, entries: S) -> io::Result<()>
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
-        let mut responders = Vec::new();
-        while let Some((entry, responder)) = entries.try_next().await? {
-            self.apply_entry(entry)?;
-            responders.extend(responder);
-        }
+        let (entries, responders): (Vec<_>, Vec<_>) = entries.try_collect().await?;
+        let mut state = self.applied.clone();
+        // An entry that changes many partitions must not hold up the beats.
+        let apply =
+            move || (entries.into_iter().map(|entry| apply_entry(&mut state, entry)).sum::<u64>(), state);
+        let (cost, state) = spawn_blocking(apply).await?;
+        (self.applied, self.replay_cost) = (state, self.replay_cost + cost);
         self.publish();
-        responders.into_iter().for_each(|responder| responder.send(()));
+        responders.into_iter().flatten().for_each(|responder| responder.send(()));
         Ok(())
     }
 

@@ -1,37 +1,60 @@
-//! The metadata log as a Raft quorum of one, on the control thread.
+//! The metadata log as a Raft quorum, on the control thread.
 //!
-//! Commands queue for the [`Controller`](crate::controller::Controller). All that are waiting are decided
-//! together and committed as one entry. Each is answered only after that entry is synced, and the image with
-//! its effect is published. A failed write stops the quorum for good.
+//! Every node holds the whole log: voters elect a leader, which is the controller, and plain brokers are learners.
+//! A lone node is a quorum of one, and runs no timers. Commands from any node queue for the
+//! [`Controller`](crate::controller::Controller). Each is answered only after its entry is committed, and the
+//! image with its effect is published on the node that asked. A failed write stops the quorum for good.
+//!
+//! Raft's own timers start no election. Nodes watch each other (`links`), and act on what they see: `election`
+//! replaces a lost controller, and `duties` fences a lost broker.
 
+mod answer;
+mod command;
 mod control;
+mod disk;
+mod duties;
+mod election;
+mod errands;
 mod file;
 mod handle;
+mod links;
 mod log;
 mod machine;
+mod members;
+mod messages;
 mod network;
+mod rounds;
+mod sight;
+mod start;
+mod stop;
 mod stored;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, thread};
 
+use control::Control;
+use disk::{Disk, End};
 pub use handle::QuorumHandle;
+pub use messages::{Description, Member};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::oneshot;
 
-use crate::config::Settings;
+use crate::config::{Address, Settings};
 use crate::controller::Registration;
 use crate::metadata::Record;
+use crate::peer::{Listener, Secret};
 use crate::types::{ClusterId, DirectoryId, Failure, NodeId};
 
 const DIRECTORY: &str = "metadata";
 
-openraft::declare_raft_types!(Types: D = Batch, R = (), NodeId = Voter, Node = openraft::EmptyNode);
+openraft::declare_raft_types!(Types: D = Batch, R = (), NodeId = Voter, Node = Seat);
 
-/// A Raft id. It holds the directory, because a node that lost its disk has also forgotten its vote.
+type Membership = openraft::Membership<Voter, Seat>;
+
+/// A Raft id, of a learner too. It holds the directory, because a node that lost its disk has also forgotten its vote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 struct Voter {
     node: NodeId,
@@ -44,6 +67,14 @@ impl fmt::Display for Voter {
     }
 }
 
+/// What the membership holds about a node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Seat {
+    address: Option<Address>,
+    /// It is a learner that gets a vote once it has caught up.
+    aspires: bool,
+}
+
 /// The records of one Raft entry, which take effect together.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Batch(Arc<[Record]>);
@@ -54,69 +85,84 @@ impl fmt::Display for Batch {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Who this node is, and how others reach it.
 pub struct Identity {
-    pub cluster: ClusterId,
+    /// The cluster that its data directories belong to, if they have been in one.
+    pub cluster: Option<ClusterId>,
     pub node: NodeId,
     pub directory: DirectoryId,
+    pub secret: Secret,
+    /// Without one, a member of a larger cluster listens where it last did.
+    pub listener: Option<Listener>,
 }
 
 /// The running control thread. Dropping it stops it.
-#[derive(Debug)]
+///
+/// A start is `open`, `join` and `register`. The last two wait for other nodes for as long as it takes.
 pub struct Quorum {
     handle: QuorumHandle,
-    running: Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>,
+    _thread: Thread,
 }
 
+struct Thread(Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>);
+
 impl Quorum {
-    /// Whether `data_dir` holds a metadata log. Without one, `start` founds an empty cluster, in which any
+    /// Whether `data_dir` holds a metadata log. Without one, a lone node founds an empty cluster, in which any
     /// partition's data is a stray: ask first.
     pub fn exists(data_dir: &Path) -> bool {
         data_dir.join(DIRECTORY).join(log::FILE).exists()
     }
 
-    /// Opens or founds the metadata in `data_dir`, which the caller has locked. Blocks until the published
-    /// image holds this start's registration.
-    pub fn start(
-        data_dir: &Path,
-        identity: Identity,
-        registration: Registration,
-        settings: Settings,
-    ) -> Result<Self, Failure> {
-        let (commands, queue) = mpsc::channel(control::MAX_COMMANDS);
-        let (publisher, images) = watch::channel(Arc::default());
-        let (failure_sender, failure) = watch::channel(None);
-        let disk = Disk { directory: data_dir.join(DIRECTORY), failure: failure_sender };
-        let (stop, stopped) = oneshot::channel();
-        let (ready, started) = std::sync::mpsc::channel();
-        let control = control::Control { disk, identity, settings, publisher };
-        let thread = thread::Builder::new()
-            .name("control".into())
-            .spawn(move || control.run(registration, ready, queue, stopped))
-            .map_err(|error| Failure::new(format!("cannot start the control thread: {error}")))?;
-        let quorum =
-            Self { handle: QuorumHandle { commands, images, failure }, running: Some((stop, thread)) };
-        match started.recv() {
-            Ok(()) => Ok(quorum),
-            Err(_) => Err(quorum.stop().err().unwrap_or_else(|| Failure::new("the control thread has died"))),
-        }
+    /// Opens the metadata in `data_dir`, which the caller has locked, and begins to talk to other nodes.
+    pub async fn open(data_dir: &Path, identity: Identity, settings: Settings) -> Result<Self, Failure> {
+        let unstartable = |error| Failure::new(format!("cannot start the control thread: {error}"));
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime = builder.enable_all().thread_name("control-io").build().map_err(unstartable)?;
+        let (spawner, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel::<()>());
+        let thread =
+            thread::Builder::new().name("control".into()).spawn(move || drop(runtime.block_on(stopped)));
+        let thread = Thread(Some((stop, thread.map_err(unstartable)?)));
+        let disk = Disk::new(data_dir.join(DIRECTORY));
+        let control = spawner.spawn(Control::open(disk, identity, settings)).await.map_err(|_| died())??;
+        Ok(Self { handle: QuorumHandle { control, spawner }, _thread: thread })
+    }
+
+    /// Founds the cluster or becomes a member of it, and catches up with its metadata.
+    pub async fn join(&self) -> Result<ClusterId, Failure> {
+        self.handle.run(async |control| control.join().await).await.ok_or_else(died)?
+    }
+
+    /// Returns once the published image holds this run.
+    pub async fn register(&self, registration: Registration) -> Result<(), Failure> {
+        self.handle.run(async |control| control.register(registration).await).await.ok_or_else(died)?
+    }
+
+    /// Gives this node's leaderships to others, as far as that can be done in a few seconds.
+    pub async fn hand_over(&self) {
+        self.handle.run(async |control| control.hand_over().await).await;
+    }
+
+    /// Waits until the node must stop: with no failure, because the cluster has dropped it.
+    pub fn ended(&self) -> impl Future<Output = Result<(), Failure>> + use<> {
+        let disk = self.handle.control.disk.clone();
+        async move { disk.ended().await.into_result() }
     }
 
     pub fn handle(&self) -> &QuorumHandle {
         &self.handle
     }
 
-    /// Finishes the entry that is being written and ends the thread. Returns the failure, if there was one.
+    /// Finishes the write that has begun and ends the thread. Returns the failure, if there was one.
     pub fn stop(self) -> Result<(), Failure> {
-        let failure = self.handle.failure.clone();
+        let disk = self.handle.control.disk.clone();
         drop(self);
-        failure.borrow().clone().map_or(Ok(()), Err)
+        disk.end().map_or(Ok(()), End::into_result)
     }
 }
 
-impl Drop for Quorum {
+impl Drop for Thread {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
+        if let Some((stop, thread)) = self.0.take() {
             drop(stop);
             // A panic has printed itself.
             let _ = thread.join();
@@ -124,31 +170,6 @@ impl Drop for Quorum {
     }
 }
 
-/// The metadata directory, and the first failure to use it.
-#[derive(Clone)]
-struct Disk {
-    directory: PathBuf,
-    failure: watch::Sender<Option<Failure>>,
-}
-
-impl Disk {
-    /// Runs `work` off the control thread, unless anything has failed: the kernel may drop dirty pages after
-    /// a failed sync, and a second one would report success for them.
-    async fn write<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
-    ) -> std::io::Result<T> {
-        let earlier = self.failure.borrow().clone();
-        let outcome = match earlier {
-            Some(failure) => Err(failure),
-            None => tokio::task::spawn_blocking(work).await?,
-        };
-        outcome.inspect_err(|failure| self.fail(failure.clone())).map_err(std::io::Error::other)
-    }
-
-    fn fail(&self, failure: Failure) {
-        self.failure.send_modify(|first| {
-            first.get_or_insert(failure);
-        });
-    }
+fn died() -> Failure {
+    Failure::new("the control thread has died")
 }

@@ -1,26 +1,26 @@
 //! The frames of the log and of the snapshot.
 //!
-//! openraft's own types change between its releases, so none of them is stored. As with metadata records,
+//! openraft's own types change between its releases, so none of them is stored or sent. As with metadata records,
 //! variants are only added at the end and never changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use openraft::impls::leader_id_adv::LeaderId;
-use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, VoteOf};
-use openraft::{EmptyNode, Entry, EntryPayload, LogId, Membership, SnapshotMeta, StoredMembership, Vote};
+use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotOf, VoteOf};
+use openraft::{Entry, EntryPayload, LogId, Snapshot, SnapshotMeta, StoredMembership};
+use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Types, Voter};
-use crate::metadata::Record;
+use super::{Batch, Membership, Seat, Types, Voter};
+use crate::metadata::{Image, Record};
+use crate::types::ClusterId;
 
 #[derive(Serialize, Deserialize)]
 pub enum LogFrame {
+    /// Whose log it is. It goes before all others.
+    Owner(ClusterId, Voter),
     /// The last one counts.
-    Vote {
-        term: u64,
-        leader: Voter,
-        committed: bool,
-    },
+    Vote(Vote),
     /// Entries up to this one are in the snapshot. It goes before all entries.
     Purged(EntryId),
     Entry(EntryId, Payload),
@@ -38,10 +38,22 @@ pub enum SnapshotFrame {
     Record(Record),
 }
 
+/// A term, and the node that leads or stands in it. Of two in one term, the higher node wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Ballot {
+    pub term: u64,
+    pub leader: Voter,
+}
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Vote {
+    ballot: Ballot,
+    won: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct EntryId {
-    term: u64,
-    leader: Voter,
+    ballot: Ballot,
     index: u64,
 }
 
@@ -57,55 +69,79 @@ pub enum Payload {
 pub struct Members {
     /// Two sets while the voters change.
     voters: Vec<BTreeSet<Voter>>,
-    learners: Vec<Voter>,
+    /// Of learners too.
+    seats: BTreeMap<Voter, Seat>,
+}
+
+pub fn encoded_size(value: &impl Serialize) -> usize {
+    postcard::serialize_with_flavor(value, Size::default()).expect("derived encoders do not fail")
+}
+
+impl From<LeaderId<u64, Voter>> for Ballot {
+    fn from(id: LeaderId<u64, Voter>) -> Self {
+        Self { term: id.term, leader: id.node_id }
+    }
+}
+
+impl Ballot {
+    pub fn raft(self) -> LeaderId<u64, Voter> {
+        LeaderId { term: self.term, node_id: self.leader }
+    }
+}
+
+impl From<VoteOf<Types>> for Vote {
+    fn from(vote: VoteOf<Types>) -> Self {
+        Self { ballot: vote.leader_id.into(), won: vote.committed }
+    }
+}
+
+impl Vote {
+    pub fn raft(self) -> VoteOf<Types> {
+        openraft::Vote { leader_id: self.ballot.raft(), committed: self.won }
+    }
 }
 
 impl From<LogIdOf<Types>> for EntryId {
     fn from(id: LogIdOf<Types>) -> Self {
-        Self { term: id.leader_id.term, leader: id.leader_id.node_id, index: id.index }
+        Self { ballot: id.leader_id.into(), index: id.index }
     }
 }
 
 impl EntryId {
     pub fn log_id(self) -> LogIdOf<Types> {
-        LogId::new(LeaderId { term: self.term, node_id: self.leader }, self.index)
+        LogId::new(self.ballot.raft(), self.index)
     }
 }
 
-impl From<&Membership<Voter, EmptyNode>> for Members {
-    fn from(membership: &Membership<Voter, EmptyNode>) -> Self {
-        Self {
-            voters: membership.get_joint_config().clone(),
-            learners: membership.non_write_voter_ids().collect(),
-        }
+impl From<&Membership> for Members {
+    fn from(membership: &Membership) -> Self {
+        let seats = membership.nodes().map(|(&voter, seat)| (voter, seat.clone())).collect();
+        Self { voters: membership.get_joint_config().clone(), seats }
     }
 }
 
 impl Members {
-    fn membership(self) -> Membership<Voter, EmptyNode> {
-        Membership::new_with_defaults(self.voters, self.learners)
-    }
-
-    pub fn snapshot_meta(self, since: Option<EntryId>, last: Option<EntryId>) -> SnapshotMetaOf<Types> {
-        let last_membership = StoredMembership::new(since.map(EntryId::log_id), self.membership());
-        SnapshotMeta { last_log_id: last.map(EntryId::log_id), last_membership }
+    fn membership(mut self) -> Membership {
+        for &voter in self.voters.iter().flatten() {
+            self.seats.entry(voter).or_default();
+        }
+        Membership::new(self.voters, self.seats).expect("every voter has a seat")
     }
 }
 
-impl From<&VoteOf<Types>> for LogFrame {
-    fn from(&Vote { leader_id, committed }: &VoteOf<Types>) -> Self {
-        Self::Vote { term: leader_id.term, leader: leader_id.node_id, committed }
+impl From<&EntryOf<Types>> for Payload {
+    fn from(entry: &EntryOf<Types>) -> Self {
+        match &entry.payload {
+            EntryPayload::Blank => Self::Blank,
+            EntryPayload::Membership(membership) => Self::Members(membership.into()),
+            EntryPayload::Normal(batch) => Self::Records(batch.clone()),
+        }
     }
 }
 
 impl From<&EntryOf<Types>> for LogFrame {
     fn from(entry: &EntryOf<Types>) -> Self {
-        let payload = match &entry.payload {
-            EntryPayload::Blank => Payload::Blank,
-            EntryPayload::Membership(membership) => Payload::Members(membership.into()),
-            EntryPayload::Normal(batch) => Payload::Records(batch.clone()),
-        };
-        Self::Entry(entry.log_id.into(), payload)
+        Self::Entry(entry.log_id.into(), entry.into())
     }
 }
 
@@ -121,12 +157,25 @@ impl Payload {
 }
 
 impl SnapshotFrame {
-    pub fn head(meta: &SnapshotMetaOf<Types>, position: u64) -> Self {
-        Self::Head {
+    pub fn all(Snapshot { meta, snapshot: image }: &SnapshotOf<Types, Image>) -> impl Iterator<Item = Self> {
+        let head = Self::Head {
             last: meta.last_log_id.map(EntryId::from),
             members_at: meta.last_membership.log_id().map(EntryId::from),
             members: meta.last_membership.membership().into(),
-            position,
-        }
+            position: image.position(),
+        };
+        std::iter::once(head).chain(image.records().map(Self::Record))
+    }
+
+    /// None unless the frames are a head and then records.
+    pub fn restore(frames: Vec<Self>) -> Option<SnapshotOf<Types, Image>> {
+        let mut frames = frames.into_iter();
+        let Self::Head { last, members_at, members, position } = frames.next()? else { return None };
+        let records = frames.map(|frame| if let Self::Record(record) = frame { Some(record) } else { None });
+        let last_membership = StoredMembership::new(members_at.map(EntryId::log_id), members.membership());
+        Some(Snapshot {
+            meta: SnapshotMeta { last_log_id: last.map(EntryId::log_id), last_membership },
+            snapshot: Image::restore(position, records.collect::<Option<Vec<_>>>()?),
+        })
     }
 }

@@ -1,4 +1,5 @@
 use std::fs;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
@@ -13,7 +14,14 @@ use crate::controller::{Alteration, ConfigResource, Edit, NewPartitions, NewTopi
 use crate::metadata::{Endpoint, Image};
 use crate::types::ErrorCode;
 
-const IDENTITY: Identity = Identity {
+#[derive(Clone, Copy)]
+struct Ids {
+    cluster: ClusterId,
+    node: NodeId,
+    directory: DirectoryId,
+}
+
+const IDENTITY: Ids = Ids {
     cluster: ClusterId(Uuid::from_u128(1)),
     node: NodeId(1),
     directory: DirectoryId(Uuid::from_u128(2)),
@@ -26,11 +34,15 @@ impl Node {
         Self(TempDir::new().unwrap())
     }
 
-    fn start_as(&self, identity: Identity) -> Result<Quorum, Failure> {
+    fn start_as(&self, Ids { cluster, node, directory }: Ids) -> Result<Quorum, Failure> {
         let endpoints = vec![Endpoint { listener: "PLAINTEXT".into(), host: "localhost".into(), port: 1 }];
-        let registration =
-            Registration { endpoints, directories: vec![identity.directory], ..Default::default() };
-        Quorum::start(self.0.path(), identity, registration, Settings::default())
+        let registration = Registration { endpoints, directories: vec![directory], ..Default::default() };
+        let identity =
+            Identity { cluster: Some(cluster), node, directory, secret: Secret::load(None)?, listener: None };
+        let quorum = block_on(Quorum::open(self.0.path(), identity, Settings::default()))?;
+        block_on(quorum.join())?;
+        block_on(quorum.register(registration))?;
+        Ok(quorum)
     }
 
     fn start(&self) -> Quorum {
@@ -38,7 +50,7 @@ impl Node {
     }
 
     fn refusal(&self) -> String {
-        self.start_as(IDENTITY).unwrap_err().cause
+        self.start_as(IDENTITY).err().unwrap().cause
     }
 
     fn path(&self, file: &str) -> PathBuf {
@@ -127,7 +139,6 @@ fn every_command_is_published_when_it_returns_and_survives_a_restart() {
     assert_eq!(handle.image().next_producer_id().0, block.end);
 
     quorum.stop().unwrap();
-    assert_eq!(block_on(handle.failed()), None);
     assert_eq!(block_on(handle.allocate_producer_ids()).unwrap_err().code, ErrorCode::RequestTimedOut);
     assert!(Quorum::exists(node.0.path()));
     assert_restarts_as(&node, &handle.image());
@@ -139,23 +150,21 @@ fn waiting_commands_share_an_entry_and_see_each_other() {
     let quorum = node.start();
     let handle = quorum.handle();
     // Hold the controller until all the commands are queued.
-    let (release, held) = std::sync::mpsc::channel::<()>();
-    let hold: control::Command = Box::new(move |_| {
-        held.recv().unwrap();
-        Box::new(|| ())
-    });
-    assert!(handle.commands.blocking_send(hold).is_ok());
+    let held = handle.control.round.blocking_lock();
+    let release = async {
+        handle.run(async |_| tokio::task::yield_now().await).await;
+        drop(held);
+    };
     // `join_all` polls this few futures in order.
     let creations =
         (0..20).map(|n| handle.create_topics(vec![NewTopic::named(format!("t{}", n / 2))], false));
-    let (outcomes, ()) =
-        block_on(async { tokio::join!(biased; join_all(creations), async { release.send(()).unwrap() }) });
+    let (outcomes, ()) = block_on(async { tokio::join!(biased; join_all(creations), release) });
     assert_eq!(Vec::from_iter(outcomes.iter().map(|outcome| outcome[0].is_ok())), [true, false].repeat(10));
     drop(quorum);
     let entries =
         node.frames().into_iter().filter(|frame| matches!(frame, LogFrame::Entry(_, Payload::Records(_))));
-    // The registration, and the commands that came with the holder or after it.
-    assert!(entries.count() <= 3);
+    // The founding, the registration, and the commands that came before the hold or during it.
+    assert!(entries.count() <= 4);
 }
 
 #[test]
@@ -255,11 +264,11 @@ fn a_newer_releases_files_are_refused_as_such() {
 fn another_nodes_metadata_is_refused() {
     let node = Node::with_topics(&["a"]);
     for (identity, cause) in [
-        (Identity { node: NodeId(2), ..IDENTITY }, "written by node 1"),
-        (Identity { directory: DirectoryId::random(), ..IDENTITY }, "written by node 1"),
-        (Identity { cluster: ClusterId::random(), ..IDENTITY }, "belongs to cluster"),
+        (Ids { node: NodeId(2), ..IDENTITY }, "written by node 1"),
+        (Ids { directory: DirectoryId::random(), ..IDENTITY }, "written by node 1"),
+        (Ids { cluster: ClusterId::random(), ..IDENTITY }, "belongs to cluster"),
     ] {
-        assert!(node.start_as(identity).unwrap_err().cause.contains(cause));
+        assert!(node.start_as(identity).err().unwrap().cause.contains(cause));
     }
     assert_eq!(topics(&node.start()), "a");
 }
@@ -270,7 +279,7 @@ fn a_failed_write_stops_the_quorum_and_keeps_what_it_acknowledged() {
     let quorum = node.start();
     fs::create_dir(node.path("snapshot.tmp")).unwrap();
     let big = create(&quorum, "big", 50_000);
-    let failure = block_on(quorum.handle().failed()).unwrap();
+    let failure = block_on(quorum.ended()).unwrap_err();
     assert!(failure.cause.contains("cannot write") && failure.cause.contains("snapshot"), "{failure}");
     assert_eq!((big, create(&quorum, "late", 1)), (Ok(()), Err(ErrorCode::RequestTimedOut)));
     assert_eq!(quorum.stop(), Err(failure));

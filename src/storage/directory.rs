@@ -1,4 +1,4 @@
-//! The data directory itself: its lock, its format version and the ids that it belongs to.
+//! The data directory itself: its lock, its format version, the ids that it belongs to, and how its last run ended.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -7,18 +7,20 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::layout::{CHECKPOINTS, JOURNAL, PARTITIONS};
-use crate::types::{ClusterId, DirectoryId, Failure, NodeId};
+use crate::types::{BrokerEpoch, ClusterId, DirectoryId, Failure, NodeId};
 
 const FORMAT: u32 = 1;
 const IDENTITY: &str = "penstock.json";
 const IDENTITY_DRAFT: &str = "penstock.json.draft";
+const CLEAN_STOP: &str = "clean-stop";
 
 /// What a fresh volume may hold and still count as empty.
 const HARMLESS: &[&str] = &[IDENTITY_DRAFT, "lost+found", ".gitkeep", ".snapshot"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identity {
-    pub cluster: ClusterId,
+    /// None until the node has founded or joined one.
+    pub cluster: Option<ClusterId>,
     pub node: NodeId,
     pub directory: DirectoryId,
 }
@@ -27,59 +29,94 @@ pub struct Identity {
 struct IdentityFile {
     format: u32,
     #[serde(default)]
-    cluster_id: String,
+    cluster_id: Option<String>,
     #[serde(default)]
     node_id: i32,
     #[serde(default)]
     directory_id: String,
 }
 
+#[derive(Debug)]
+pub enum Unopened {
+    /// It cannot be read or written.
+    Broken(Failure),
+    /// It is somebody else's.
+    Mistaken(Failure),
+}
+
 /// An open data directory. It is locked for as long as this lives.
 pub struct DataDirectory {
     pub path: PathBuf,
     pub identity: Identity,
-    _lock: File,
+    folder: File,
 }
 
 impl DataDirectory {
     /// Opens the directory of `node`, and makes it if it is missing or empty. Any other is refused untouched.
-    pub fn open(path: &Path, node: NodeId) -> Result<Self, Failure> {
+    pub fn open(path: &Path, node: NodeId) -> Result<Self, Unopened> {
         let unusable = |error: io::Error| {
-            Failure::new(format!("cannot use the data directory {path:?}: {error}"))
-                .help("pass --data-dir with a folder that this user may write to")
+            let failure = Failure::new(format!("cannot use the data directory {path:?}: {error}"));
+            Unopened::Broken(failure.help("pass --data-dir with a folder that this user may write to"))
         };
         fs::create_dir_all(path).map_err(unusable)?;
         let lock = File::open(path).map_err(unusable)?;
         lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => {
+            TryLockError::WouldBlock => Unopened::Mistaken(
                 Failure::new(format!("the data directory {path:?} is in use by another broker"))
-                    .help("stop the other broker, or pass another --data-dir")
-            }
+                    .help("stop the other broker, or pass another --data-dir"),
+            ),
             TryLockError::Error(error) => unusable(error),
         })?;
         let identity = match fs::read(path.join(IDENTITY)) {
             Ok(bytes) => parse_identity(&path.join(IDENTITY), &bytes)?,
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                refuse_foreign(path, first_foreign_name(path).map_err(unusable)?)?;
+                refuse_foreign(path, first_foreign_name(path).map_err(unusable)?)
+                    .map_err(Unopened::Mistaken)?;
                 found(path, node).map_err(unusable)?
             }
             Err(error) => return Err(unusable(error)),
         };
         if identity.node != node {
             let owner = identity.node;
-            return Err(Failure::new(format!(
-                "the data directory {path:?} belongs to node {owner}, not node {node}"
-            ))
-            .help(format!("pass --node-id {owner}, or another --data-dir")));
+            let failure =
+                Failure::new(format!("the data directory {path:?} belongs to node {owner}, not node {node}"));
+            return Err(Unopened::Mistaken(
+                failure.help(format!("pass --node-id {owner}, or another --data-dir")),
+            ));
         }
         let folders = [PARTITIONS, JOURNAL, CHECKPOINTS].map(|folder| path.join(folder));
         folders.iter().try_for_each(fs::create_dir_all).and_then(|()| lock.sync_all()).map_err(unusable)?;
-        Ok(Self { path: path.to_owned(), identity, _lock: lock })
+        Ok(Self { path: path.to_owned(), identity, folder: lock })
     }
 
-    /// Whether a node has run here far enough to hold records.
-    pub fn has_logs(&self) -> io::Result<bool> {
-        Ok(fs::read_dir(self.path.join(CHECKPOINTS))?.next().is_some())
+    /// Marks the directory as the cluster's, before it holds any records.
+    pub fn join(&mut self, cluster: ClusterId) -> io::Result<()> {
+        if self.identity.cluster.replace(cluster).is_none() {
+            write_identity(&self.path, self.identity)?;
+            self.folder.sync_all()?;
+        }
+        Ok(())
+    }
+
+    /// Says that all that this run wrote is on disk. A note that is lost or torn only makes the stop count as a crash.
+    pub fn note_clean_stop(&self, epoch: BrokerEpoch) -> io::Result<()> {
+        let mut note = File::create(self.path.join(CLEAN_STOP))?;
+        note.write_all(format!("{epoch}\n").as_bytes())?;
+        note.sync_all().and_then(|()| self.folder.sync_all())
+    }
+
+    /// The run that stopped cleanly here. The note is gone for good when this returns.
+    pub fn take_clean_stop(&self) -> io::Result<Option<BrokerEpoch>> {
+        let path = self.path.join(CLEAN_STOP);
+        let note = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            note => note?,
+        };
+        fs::remove_file(path).and_then(|()| self.folder.sync_all())?;
+        Ok(String::from_utf8_lossy(&note)
+            .strip_suffix('\n')
+            .and_then(|epoch| epoch.parse().ok())
+            .map(BrokerEpoch))
     }
 }
 
@@ -99,18 +136,22 @@ fn refuse_foreign(path: &Path, name: Option<String>) -> Result<(), Failure> {
     Err(Failure::new(cause).help("pass --data-dir with an empty or a new folder; nothing was changed"))
 }
 
-fn found(path: &Path, node: NodeId) -> io::Result<Identity> {
-    let identity = Identity { cluster: ClusterId::random(), node, directory: DirectoryId::random() };
+fn write_identity(path: &Path, identity: Identity) -> io::Result<()> {
     let content = IdentityFile {
         format: FORMAT,
-        cluster_id: identity.cluster.to_string(),
-        node_id: node.0,
+        cluster_id: identity.cluster.map(|id| id.to_string()),
+        node_id: identity.node.0,
         directory_id: identity.directory.to_string(),
     };
     let mut draft = File::create(path.join(IDENTITY_DRAFT))?;
     writeln!(draft, "{}", serde_json::to_string_pretty(&content)?)?;
     draft.sync_all()?;
-    fs::rename(path.join(IDENTITY_DRAFT), path.join(IDENTITY))?;
+    fs::rename(path.join(IDENTITY_DRAFT), path.join(IDENTITY))
+}
+
+fn found(path: &Path, node: NodeId) -> io::Result<Identity> {
+    let identity = Identity { cluster: None, node, directory: DirectoryId::random() };
+    write_identity(path, identity)?;
     // Any of the folders above may be new too. One that we may not read, we did not make.
     for folder in path.canonicalize()?.ancestors().filter_map(|folder| File::open(folder).ok()) {
         match folder.sync_all() {
@@ -121,19 +162,20 @@ fn found(path: &Path, node: NodeId) -> io::Result<Identity> {
     Ok(identity)
 }
 
-fn parse_identity(path: &Path, bytes: &[u8]) -> Result<Identity, Failure> {
+fn parse_identity(path: &Path, bytes: &[u8]) -> Result<Identity, Unopened> {
     let damaged = |cause: String| {
-        Failure::new(format!("{path:?} is damaged: {cause}")).help("restore it from a backup")
+        Unopened::Broken(
+            Failure::new(format!("{path:?} is damaged: {cause}")).help("restore it from a backup"),
+        )
     };
     let file: IdentityFile = serde_json::from_slice(bytes).map_err(|error| damaged(error.to_string()))?;
     if file.format != FORMAT {
         let cause = format!("{path:?} is of format {}, and this release reads format {FORMAT}", file.format);
-        return Err(
-            Failure::new(cause).help("run the release that wrote it, or a later one; nothing was changed")
-        );
+        let cure = "run the release that wrote it, or a later one; nothing was changed";
+        return Err(Unopened::Mistaken(Failure::new(cause).help(cure)));
     }
     Ok(Identity {
-        cluster: file.cluster_id.parse().map_err(damaged)?,
+        cluster: file.cluster_id.map(|id| id.parse()).transpose().map_err(damaged)?,
         node: NodeId(file.node_id),
         directory: file.directory_id.parse().map_err(damaged)?,
     })

@@ -34,7 +34,7 @@ mod tests;
 
 pub use commit::{Append, Rolling, Ticket};
 pub use compaction::{Compacted, Compaction};
-pub use directory::{DataDirectory, Identity};
+pub use directory::{DataDirectory, Identity, Unopened};
 pub use disk::{Disk, HostDisk};
 pub use index::Index;
 pub use limits::Limits;

@@ -1,5 +1,6 @@
 //! One `penstock serve` process, with a data directory and a port that outlive its restarts.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -20,13 +21,22 @@ pub struct Broker {
     pub more_listeners: Vec<String>,
     pub data_dir: PathBuf,
     pub cores: usize,
+    /// More flags of `serve`, by their long names.
+    pub flags: BTreeMap<&'static str, String>,
     /// The binary, after any programs that set the scene and then `exec` it.
     pub program: Vec<OsString>,
     pub home: TempDir,
     settings: Vec<String>,
     process: Option<Child>,
-    /// Bound but not listening, so that nobody else is given the port while the broker is down.
     _reservation: Socket,
+}
+
+/// The socket is bound but not listening, so that nobody else is given the port while the broker is down.
+pub fn reserve_port() -> (SocketAddr, Socket) {
+    let reservation = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    reservation.set_reuse_address(true).unwrap();
+    reservation.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
+    (reservation.local_addr().unwrap().as_socket().unwrap(), reservation)
 }
 
 impl Broker {
@@ -34,15 +44,14 @@ impl Broker {
     pub fn unstarted(settings: &[&str]) -> Self {
         // Raises the limit on open files: some tests hold hundreds of connections, and many run at once.
         Allowance::claim();
-        let reservation = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-        reservation.set_reuse_address(true).unwrap();
-        reservation.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
+        let (address, reservation) = reserve_port();
         let home = TempDir::with_prefix("penstock-test-").unwrap();
         Self {
-            address: reservation.local_addr().unwrap().as_socket().unwrap(),
+            address,
             more_listeners: Vec::new(),
             data_dir: home.path().join("data"),
             cores: 2,
+            flags: BTreeMap::new(),
             program: vec![env!("CARGO_BIN_EXE_penstock").into()],
             home,
             settings: settings.iter().map(|setting| format!("--set={setting}")).collect(),
@@ -62,21 +71,21 @@ impl Broker {
         Self::with(&[])
     }
 
-    fn spawn(&mut self) {
+    pub fn spawn(&mut self) {
         assert!(self.process.is_none(), "the broker is running");
         let output = |name| File::create(self.home.path().join(name)).unwrap();
         let mut command = Command::new(&self.program[0]);
         command.args(&self.program[1..]).args(["serve", "--data-dir"]).arg(&self.data_dir);
         let listeners = [&[self.address.to_string()], &self.more_listeners[..]].concat().join(",");
         command.args([format!("--listen={listeners}"), format!("--cores={}", self.cores)]);
+        command.args(self.flags.iter().map(|(flag, value)| format!("--{flag}={value}")));
         command.args(&self.settings).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.stdin(Stdio::null()).stdout(output("stdout")).stderr(output("stderr"));
         self.process = Some(command.spawn().unwrap());
     }
 
     /// Returns once the broker says where it listens, or else how it ended.
-    fn try_start(&mut self) -> Result<(), ExitStatus> {
-        self.spawn();
+    pub fn await_start(&mut self) -> Result<(), ExitStatus> {
         self.address = wait_for("the broker listens or ends", || {
             self.addresses().first().copied().map(Ok).or_else(|| self.ended().map(Err))
         })?;
@@ -96,13 +105,15 @@ impl Broker {
     }
 
     pub fn start(&mut self) {
-        self.try_start().expect("the broker starts");
+        self.spawn();
+        self.await_start().expect("the broker starts");
     }
 
     /// The broker must refuse to start, with one message whose two lines hold these words.
     #[track_caller]
     pub fn assert_refuses(&mut self, cause: &str, cure: &str) {
-        assert_eq!(self.try_start().expect_err("the broker refuses to start").code(), Some(1));
+        self.spawn();
+        assert_eq!(self.await_start().expect_err("the broker refuses to start").code(), Some(1));
         let log = self.log();
         let [error, help] = log.lines().collect::<Vec<_>>()[..] else { panic!("not one message: {log}") };
         assert!(error.starts_with("error: ") && error.contains(cause), "{error}");
@@ -131,8 +142,17 @@ impl Broker {
     /// The broker must take the signal as a request to stop, and exit with 0.
     #[track_caller]
     pub fn stop(&mut self, signal: Signal) {
+        self.signal(signal);
+        assert_eq!(self.await_end().code(), Some(0));
+    }
+
+    pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();
-        assert_eq!(wait_for("the broker ends", || self.ended()).code(), Some(0));
+    }
+
+    #[track_caller]
+    pub fn await_end(&mut self) -> ExitStatus {
+        wait_for("the broker ends", || self.ended())
     }
 
     pub fn connect(&self) -> Connection {

@@ -3,6 +3,7 @@
 //! Tests wait on conditions. The one deadline only turns a hang into a failure, so a slow machine changes nothing.
 
 mod broker;
+pub mod cluster;
 mod connection;
 pub mod librdkafka;
 pub mod requests;

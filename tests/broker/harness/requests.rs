@@ -20,11 +20,13 @@ macro_rules! spoken {
 }
 
 spoken! {
+    AddRaftVoterRequest = 1,
     ApiVersionsRequest = 0,
     CreateTopicsRequest = 7,
     DeleteRecordsRequest = 2,
     DeleteTopicsRequest = 5,
     DescribeGroupsRequest = 5,
+    DescribeQuorumRequest = 2,
     FetchRequest = 12,
     FindCoordinatorRequest = 3,
     IncrementalAlterConfigsRequest = 1,
@@ -36,6 +38,8 @@ spoken! {
     OffsetFetchRequest = 7,
     OffsetForLeaderEpochRequest = 4,
     ProduceRequest = 9,
+    RemoveRaftVoterRequest = 0,
+    UnregisterBrokerRequest = 0,
 }
 
 pub fn text(text: &str) -> StrBytes {

@@ -1,0 +1,41 @@
+//! Connections between nodes.
+//!
+//! Each begins with a handshake, in which both ends prove the shared secret and say who they are. A control
+//! connection then carries calls, and a replication connection is handed to a shard.
+
+mod calls;
+mod frame;
+mod handshake;
+mod secret;
+mod socket;
+#[cfg(test)]
+mod tests;
+
+pub use calls::{CallError, Caller, answer_calls};
+pub use frame::MAX_MESSAGE_BYTES;
+pub use handshake::Hello;
+pub use secret::Secret;
+use serde::{Deserialize, Serialize};
+pub use socket::{Greeted, Listener, dial};
+
+use crate::types::{BrokerEpoch, NodeId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    Control,
+    /// `shard` is the dialler's.
+    Replication {
+        shard: usize,
+    },
+}
+
+/// A connection between two registered nodes.
+#[derive(Debug)]
+pub struct Stream {
+    /// Non-blocking, with nothing read past the handshake.
+    pub socket: std::net::TcpStream,
+    pub node: NodeId,
+    /// The other end's run.
+    pub epoch: BrokerEpoch,
+    pub purpose: Purpose,
+}
