@@ -33,6 +33,7 @@ struct Round {
 async fn serve(store: &Store<HostDisk>, round: Round, counts: Receiver<u64>, times: Sender<Duration>) {
     let (now, topic) = (Timestamp::now(), TopicId(Uuid::new_v4()));
     let logs: Vec<_> = (0..round.partitions).map(|index| store.log(PartitionId { topic, index })).collect();
+    logs.iter().for_each(|log| log.set_ceiling(Offset::MAX));
     let mut builder = BatchBuilder::new();
     builder.push(now, None, Some(&vec![b'x'; round.value_len]), &[]);
     let template = builder.finish(Codec::None, None, &mut Scratch::new()).expect("the batch is small");

@@ -80,17 +80,23 @@ struct Described<D: Disk> {
     segment: Rc<Segment<D>>,
     size: u32,
     sealed: bool,
+    lineage: u64,
 }
 
 impl<D: Disk> Store<D> {
     /// Makes every log durable as it is now, and removes the files of dropped segments.
     pub async fn checkpoint(&self) -> io::Result<()> {
-        let Checkpoints { wanted, begun, ended, progress, .. } = &self.checkpoints;
+        let Checkpoints { begun, ended, progress, .. } = &self.checkpoints;
         let number = begun.get() + 1;
-        wanted.set(true);
-        self.upkeep.work.notify();
+        self.want_checkpoint();
         progress.until(|| ended.borrow().0 >= number).await;
         ended.borrow().1.as_deref().map_or(Ok(()), |error| Err(io::Error::other(error)))
+    }
+
+    /// Asks for a checkpoint without waiting for it.
+    pub fn want_checkpoint(&self) {
+        self.checkpoints.wanted.set(true);
+        self.upkeep.work.notify();
     }
 
     pub(super) fn checkpoint_is_due(&self) -> bool {
@@ -131,7 +137,7 @@ impl<D: Disk> Store<D> {
         let (mut content, mut described, mut shrunk) = (Vec::new(), Vec::new(), Vec::new());
         let mut pace = Pace::default();
         encode(&start, &mut content);
-        for log in self.logs().into_iter().filter(|log| log.end() > Offset(0) || log.damage().is_some()) {
+        for log in self.logs().into_iter().filter(|log| Self::has_history(log)) {
             while !Self::is_flushed(&log) {
                 self.write_pending(&log);
                 self.flush(&log).await?;
@@ -150,7 +156,10 @@ impl<D: Disk> Store<D> {
         self.journal.borrow_mut().free(start.sequence, covered_bytes);
         self.rounds.advanced.notify();
 
-        for Described { log, segment, size, sealed } in described {
+        for Described { log, segment, size, sealed, lineage } in described {
+            if lineage != log.state.borrow().lineage() {
+                continue;
+            }
             segment.state.borrow_mut().checkpointed = size;
             if sealed {
                 let mut state = log.state.borrow_mut();
@@ -158,6 +167,9 @@ impl<D: Disk> Store<D> {
                 state.checkpointed_segments = state.checkpointed_segments.max(covered);
             }
             self.save_index(&segment, sealed).await;
+            if sealed {
+                files.shorten(&segment, size).await;
+            }
         }
         // Only those that were gone when their log was described: the checkpoint lists any that went since.
         let mut unlisted = Vec::new();
@@ -170,6 +182,10 @@ impl<D: Disk> Store<D> {
             files.remove(&segment).await;
         }
         Ok(())
+    }
+
+    fn has_history(log: &Log<D>) -> bool {
+        log.end() > Offset(0) || log.state.borrow().lineage() > 0 || log.damage().is_some()
     }
 
     fn is_flushed(log: &Log<D>) -> bool {
@@ -189,7 +205,8 @@ impl<D: Disk> Store<D> {
         for segment in state.recent_segments() {
             let (size, sealed) = (segment.size(), !Rc::ptr_eq(segment, &state.active));
             if sealed || size > segment.state.borrow().checkpointed {
-                described.push(Described { log: log.clone(), segment: segment.clone(), size, sealed });
+                let (log, segment) = (log.clone(), segment.clone());
+                described.push(Described { log, segment, size, sealed, lineage: state.lineage() });
             }
         }
     }

@@ -14,7 +14,7 @@ use super::journal::RoundBuilder;
 use super::log::{LogState, Mark};
 use super::{Disk, Log, Store};
 use crate::runtime::Condition;
-use crate::types::Timestamp;
+use crate::types::{Offset, Timestamp};
 use crate::wire::batch::Header;
 
 /// A round that would sync more segments than this journals the other large appends.
@@ -27,7 +27,7 @@ pub struct Rolling {
     pub age: Duration,
 }
 
-/// One checked batch that carries its epoch, and the log's end as its offset.
+/// One checked batch that carries its epoch, and an offset at the log's end or past it.
 pub struct Append {
     pub batch: BytesMut,
     pub rolling: Rolling,
@@ -77,7 +77,7 @@ impl<D: Disk> Store<D> {
         let header = Header::parse(&batch).expect("batches are checked before they are appended");
         let outgrown = {
             let state = log.state.borrow();
-            assert_eq!(header.base_offset(), state.facts.end, "recovery takes a gap for a torn write");
+            assert!(header.base_offset() >= state.facts.end, "offsets only rise");
             let summary = &state.active.state.borrow().summary;
             let too_large = u64::from(summary.size) + batch.len() as u64 > u64::from(rolling.bytes);
             summary.size > 0 && (too_large || now.since(summary.first_append) > rolling.age)
@@ -86,11 +86,27 @@ impl<D: Disk> Store<D> {
             self.roll(log);
         }
         let mut state = log.state.borrow_mut();
-        state.facts.note(header, now);
+        let (gap, tentative) = (state.facts.end..header.base_offset(), state.ceiling != Offset::MAX);
+        if !gap.is_empty() {
+            self.journal_fact(log, &mut state, |round| round.gap(log.id, gap));
+        }
+        state.facts.note(header, now, tentative);
         state.active.state.borrow_mut().summary.note(header, now);
         self.spend_space(batch.len());
         state.pending.push(batch);
         self.gather(log, &mut state);
+    }
+
+    /// Adds an entry to the round without which the log's later bytes cannot be recovered.
+    pub(super) fn journal_fact(
+        &self,
+        log: &Rc<Log<D>>,
+        state: &mut LogState<D>,
+        entry: impl FnOnce(&mut RoundBuilder),
+    ) {
+        entry(&mut self.rounds.builder.borrow_mut());
+        state.facts_journaled_below = self.journal.borrow().next_sequence + 1;
+        self.gather(log, state);
     }
 
     pub(super) fn roll(&self, log: &Rc<Log<D>>) {
@@ -101,7 +117,7 @@ impl<D: Disk> Store<D> {
     }
 
     /// Writes the round now, if it holds batches of `log`.
-    pub(super) fn write_pending(&self, log: &Log<D>) {
+    pub fn write_pending(&self, log: &Log<D>) {
         if !log.state.borrow().pending.is_empty() {
             self.write_round();
         }
@@ -142,6 +158,11 @@ impl<D: Disk> Store<D> {
             .advanced
             .until(|| rounds.written.get() >= ticket.written && rounds.synced.get() >= ticket.synced)
             .await;
+    }
+
+    /// Notified whenever a round or a sync has ended.
+    pub fn progress(&self) -> &Condition {
+        &self.rounds.advanced
     }
 
     pub(super) async fn commit_rounds(&self) {
@@ -208,7 +229,8 @@ impl<D: Disk> Store<D> {
             u64::from(segment.written - segment.written_back) >= files.limits.writeback
         } else {
             let before = segment.tail.memory();
-            segment.tail.push(round.append(log.id, state.written.offset, state.facts.end, batches()));
+            let offsets = state.written.offset..state.facts.end;
+            segment.tail.push(round.append(log.id, offsets, state.facts.watermark, batches()));
             files.tail_memory.update(|memory| memory + segment.tail.memory() - before);
             direct || segment.tail.len() as u64 >= files.limits.one_tail
         };
@@ -244,7 +266,9 @@ impl<D: Disk> Store<D> {
             if unjournaled {
                 segments.extend(state.recent_segments().cloned());
             }
-            needs_journal |= !unjournaled || state.recent_segments().any(|segment| segment.has_tail());
+            needs_journal |= !unjournaled
+                || state.facts_journaled_below > self.journal.borrow().synced_below
+                || state.recent_segments().any(|segment| segment.has_tail());
             logs.push((log.clone(), state.written, unjournaled));
         }
 
@@ -258,6 +282,9 @@ impl<D: Disk> Store<D> {
         }
         for (log, mark, unjournaled) in logs {
             let mut state = log.state.borrow_mut();
+            if mark.segment.revision != state.lineage() {
+                continue;
+            }
             state.synced = mark.offset;
             let visible = if state.sync_through <= mark.offset { state.written } else { mark };
             state.settle(visible);

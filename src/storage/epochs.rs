@@ -26,6 +26,14 @@ impl Epochs {
         self.0.iter().rfind(|&&(_, start)| start <= offset).map(|&(epoch, _)| epoch)
     }
 
+    pub fn last(&self) -> Option<LeaderEpoch> {
+        self.0.last().map(|&(epoch, _)| epoch)
+    }
+
+    pub fn cut(&mut self, log_end: Offset) {
+        self.0.retain(|&(_, start)| start < log_end);
+    }
+
     pub fn forget_before(&mut self, log_start: Offset) {
         let begun = self.0.partition_point(|&(_, start)| start <= log_start);
         self.0.drain(..begun.saturating_sub(1));

@@ -208,6 +208,17 @@ impl<D: Disk> Files<D> {
         state.synced = state.synced.max(through);
     }
 
+    /// Removes what a truncation left in a synced file past `size`. If this fails, the next start does it.
+    pub async fn shorten(&self, segment: &Rc<Segment<D>>, size: u32) {
+        if segment.state.borrow().written > size
+            && let Ok(file) = self.handle(segment).await
+            && self.disk.truncate(&file, size.into()).await.is_ok()
+        {
+            let mut state = segment.state.borrow_mut();
+            (state.written, state.synced, state.written_back) = (size, size, size);
+        }
+    }
+
     /// Gives up a segment's bytes. Readers that hold its file can finish.
     pub fn retire(&self, segment: &Segment<D>) {
         let mut state = segment.state.borrow_mut();

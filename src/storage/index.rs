@@ -85,6 +85,19 @@ impl Index {
         (first, std::mem::replace(&mut self.recent, rest))
     }
 
+    /// Forgets the batches from `position` on. A saved page may still name some, and no look-up reaches those.
+    pub(super) fn cut(&mut self, position: u32) {
+        self.first_of_pages.retain(|entry| entry.position < position);
+        self.recent.retain(|entry| entry.position < position);
+    }
+
+    /// Forgets the last page that begins below `offset` and all after it, and says where that page began.
+    pub(super) fn rewind(&mut self, offset: Offset) -> Option<Entry> {
+        self.forget_recent();
+        self.first_of_pages.retain(|entry| entry.offset < offset);
+        self.first_of_pages.pop()
+    }
+
     /// Forgets what a restart forgets: the next batch starts a page.
     pub(super) fn forget_recent(&mut self) {
         (self.recent, self.next_position) = (Vec::new(), 0);

@@ -29,7 +29,7 @@ pub fn parse_partition_folder(name: &str) -> Option<PartitionId> {
 pub struct SegmentName {
     /// The log's end when the segment began. No record in it is below this.
     pub base: Offset,
-    /// Zero for a segment that was appended to. Rewriting it makes a file of another name.
+    /// Zero until the log is first truncated. That, and rewriting a segment, make files of a revision that none has had.
     pub revision: u64,
 }
 

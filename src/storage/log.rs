@@ -1,7 +1,7 @@
 //! One partition's log, as its shard sees it.
 //!
-//! Offsets obey `start <= settled <= written <= end`. Readers see only what is settled: written, and synced if its
-//! producer asked for that.
+//! Offsets obey `start <= watermark <= settled <= written <= end`. A batch is settled once it is written, and synced if
+//! its producer asked for that. The watermark follows, up to the ceiling that replication sets.
 
 use std::cell::{Ref, RefCell};
 use std::rc::Rc;
@@ -26,6 +26,7 @@ use crate::wire::batch::Header;
 pub struct Facts {
     pub start: Offset,
     pub end: Offset,
+    pub watermark: Offset,
     /// Compaction has left at most one record of each key below this.
     pub first_dirty: Offset,
     pub producers: Producers,
@@ -34,10 +35,24 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub fn note(&mut self, batch: Header, now: Timestamp) {
+    pub fn empty(at: Offset) -> Self {
+        Self { start: at, end: at, watermark: at, ..Self::default() }
+    }
+
+    pub fn note(&mut self, batch: Header, now: Timestamp, tentative: bool) {
         self.end = batch.next_offset();
-        self.producers.note(batch, now);
+        self.producers.note(batch, now, tentative);
         self.epochs.note(batch.leader_epoch(), batch.base_offset());
+    }
+
+    /// Says whether the watermark has moved.
+    pub fn raise_watermark(&mut self, offset: Offset) -> bool {
+        let moves = offset > self.watermark;
+        if moves {
+            self.watermark = offset;
+            self.producers.confirm_below(offset);
+        }
+        moves
     }
 }
 
@@ -59,8 +74,11 @@ pub struct SavedLog {
 
 impl SavedLog {
     pub fn empty(id: PartitionId, at: Offset) -> Self {
-        let facts = Facts { start: at, end: at, ..Facts::default() };
-        Self { id, facts, segments: vec![Summary::empty(SegmentName::first(at))] }
+        Self { id, facts: Facts::empty(at), segments: vec![Summary::empty(SegmentName::first(at))] }
+    }
+
+    pub fn active(&mut self) -> &mut Summary {
+        self.segments.last_mut().expect("a log has an active segment")
     }
 }
 
@@ -87,14 +105,18 @@ pub(super) struct LogState<D: Disk> {
     pub pending: SmallVec<[BytesMut; 1]>,
     pub written: Mark,
     pub settled: Mark,
+    /// How far the other replicas let the watermark go.
+    pub ceiling: Offset,
     pub synced: Offset,
     /// How far producers have asked for a sync.
     pub sync_through: Offset,
     /// The end of the last append that skipped the journal.
     pub unjournaled_end: Offset,
+    /// Recovery needs the journal's rounds below this sequence number to make sense of the log's files.
+    pub facts_journaled_below: u64,
     pub queued: Queued,
     /// Where recent reads ended, since that is where the next ones start.
-    pub read_ends: [Mark; 4],
+    pub read_ends: [Mark; 8],
     pub watchers: Vec<Weak<Signal>>,
     pub cleaning: Cleaning<D>,
 }
@@ -114,6 +136,7 @@ impl<D: Disk> Log<D> {
         let active = sealed.pop().expect("a log has an active segment");
         let end = Mark { offset: facts.end, segment: active.name, position: active.size() };
         let state = LogState {
+            ceiling: facts.watermark,
             facts,
             active,
             checkpointed_segments: sealed.len(),
@@ -124,8 +147,9 @@ impl<D: Disk> Log<D> {
             synced: end.offset,
             sync_through: end.offset,
             unjournaled_end: end.offset,
+            facts_journaled_below: 0,
             queued: Queued::default(),
-            read_ends: [end; 4],
+            read_ends: [end; 8],
             watchers: Vec::new(),
             cleaning: Cleaning::default(),
         };
@@ -145,9 +169,29 @@ impl<D: Disk> Log<D> {
         self.facts().end
     }
 
-    /// The end of what readers may see.
-    pub fn settled(&self) -> Offset {
-        self.state.borrow().settled.offset
+    /// The end of what consumers may see.
+    pub fn watermark(&self) -> Offset {
+        self.facts().watermark
+    }
+
+    pub fn synced(&self) -> Offset {
+        self.state.borrow().synced
+    }
+
+    pub fn written(&self) -> Offset {
+        self.state.borrow().written.offset
+    }
+
+    /// How far a sync has been asked for.
+    pub fn sync_through(&self) -> Offset {
+        self.state.borrow().sync_through
+    }
+
+    /// Lets the watermark go up to `ceiling` and no further. With `Offset::MAX` this is the only replica that counts.
+    pub fn set_ceiling(&self, ceiling: Offset) {
+        let mut state = self.state.borrow_mut();
+        state.ceiling = ceiling;
+        state.raise_watermark();
     }
 
     /// How many records follow the last one that a sync was asked for.
@@ -182,6 +226,11 @@ impl<D: Disk> Log<D> {
         self.facts().epochs.at(offset).filter(|_| offset < self.end())
     }
 
+    /// The epoch of the last batch.
+    pub fn last_epoch(&self) -> Option<LeaderEpoch> {
+        self.facts().epochs.last()
+    }
+
     /// The latest epoch up to `asked` that wrote here, and the offset after its last record.
     pub fn end_of_epoch(&self, asked: LeaderEpoch) -> (LeaderEpoch, Offset) {
         self.facts().epochs.end_of(asked, self.end())
@@ -206,7 +255,7 @@ impl<D: Disk> LogState<D> {
         self.sealed.iter().chain([&self.active])
     }
 
-    /// Every segment that may have a file, also those that compaction is making or has replaced.
+    /// Every segment that may have a file, also those that are being made, or were replaced or cut off.
     pub fn segments_on_disk(&self) -> impl Iterator<Item = &Rc<Segment<D>>> {
         self.segments().chain(&self.cleaning.draft).chain(&self.cleaning.replaced)
     }
@@ -220,15 +269,27 @@ impl<D: Disk> LogState<D> {
         self.sealed[self.checkpointed_segments..].iter().chain([&self.active])
     }
 
+    /// The revision in the names of new segments. Each truncation changes it.
+    pub fn lineage(&self) -> u64 {
+        self.active.name.revision
+    }
+
     /// Starts a new segment. No batch may be pending.
     pub fn roll(&mut self) {
-        let next = Segment::new(self.active.partition, Summary::empty(SegmentName::first(self.facts.end)));
+        let name = SegmentName { base: self.facts.end, revision: self.lineage() };
+        let next = Segment::new(self.active.partition, Summary::empty(name));
         self.sealed.push(std::mem::replace(&mut self.active, next));
     }
 
     pub fn settle(&mut self, mark: Mark) {
         if mark.offset > self.settled.offset {
             self.settled = mark;
+            self.raise_watermark();
+        }
+    }
+
+    fn raise_watermark(&mut self) {
+        if self.facts.raise_watermark(self.ceiling.min(self.settled.offset)) {
             self.wake_watchers();
         }
     }

@@ -24,11 +24,13 @@ mod sealed_file;
 mod seek;
 mod segment;
 mod store;
+mod stretches;
 mod tail;
+mod truncation;
 mod upkeep;
 
 #[cfg(test)]
-mod sim_disk;
+pub(crate) mod sim_disk;
 #[cfg(test)]
 mod tests;
 

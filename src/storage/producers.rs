@@ -1,5 +1,7 @@
 //! What a partition remembers of its idempotent producers, so that a retry is stored once.
 
+use std::collections::VecDeque;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +14,17 @@ const REMEMBERED_BATCHES: usize = 5;
 /// Past this many producers, a partition forgets the tenth that has been quiet longest. They can go on writing.
 const MAX_PRODUCERS: usize = 100_000;
 
+/// How many batches above the watermark can be taken back without reading the log.
+const MAX_UNDO: usize = 4096;
+
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Producers(HashMap<ProducerId, Producer>);
+pub struct Producers {
+    known: HashMap<ProducerId, Producer>,
+    /// For each batch that a truncation may take back: its offset, and its producer as it was before.
+    undo: VecDeque<(Offset, ProducerId, Option<Producer>)>,
+    /// The lowest offset that `undo` leads back to.
+    undo_from: Offset,
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Producer {
@@ -56,7 +67,7 @@ pub struct ProducerSummary {
 impl Producers {
     pub fn check(&self, batch: Header, log_was_never_written: bool) -> Result<Sequenced, Refusal> {
         let (id, epoch, sequence) = (batch.producer_id(), batch.producer_epoch(), batch.base_sequence());
-        let expected = match self.0.get(&id) {
+        let expected = match self.known.get(&id) {
             None if id.0 >= 0 && log_was_never_written => 0,
             // We may have forgotten it, so it may be anywhere in its sequence.
             None => sequence,
@@ -89,10 +100,19 @@ impl Producers {
         Err(Refusal::new(ErrorCode::OutOfOrderSequenceNumber, message))
     }
 
-    /// Remembers a batch that has got its offset.
-    pub fn note(&mut self, batch: Header, now: Timestamp) {
-        if batch.producer_id().0 < 0 {
+    /// Remembers a batch that has got its offset. One that is `tentative` may yet be truncated.
+    pub fn note(&mut self, batch: Header, now: Timestamp, tentative: bool) {
+        let id = batch.producer_id();
+        if id.0 < 0 {
             return;
+        }
+        if tentative {
+            if self.undo.len() == MAX_UNDO {
+                self.confirm_below(self.undo[0].0 + 1);
+            }
+            self.undo.push_back((batch.base_offset(), id, self.known.get(&id).cloned()));
+        } else {
+            self.undo_from = batch.next_offset();
         }
         let stored = Stored {
             first_sequence: batch.base_sequence(),
@@ -100,42 +120,72 @@ impl Producers {
             offset: batch.base_offset(),
             timestamp: batch.max_timestamp(),
         };
-        match self.0.get_mut(&batch.producer_id()).filter(|known| known.epoch == batch.producer_epoch()) {
+        match self.known.get_mut(&id).filter(|known| known.epoch == batch.producer_epoch()) {
             Some(known) => {
                 known.batches.copy_within(..REMEMBERED_BATCHES - 1, 1);
                 (known.batches[0], known.last_seen) = (stored, now);
             }
             None => {
-                if self.0.len() >= MAX_PRODUCERS {
+                if self.known.len() >= MAX_PRODUCERS {
                     self.forget_quietest();
                 }
                 let batches = [stored; REMEMBERED_BATCHES];
-                self.0.insert(
-                    batch.producer_id(),
+                self.known.insert(
+                    id,
                     Producer { epoch: batch.producer_epoch(), last_seen: now, batches },
                 );
             }
         }
     }
 
+    /// Notes that the batches below `offset` are there to stay.
+    pub fn confirm_below(&mut self, offset: Offset) {
+        while let Some((confirmed, ..)) = self.undo.pop_front_if(|(at, ..)| *at < offset) {
+            self.undo_from = self.undo_from.max(confirmed + 1);
+        }
+        if self.undo.is_empty() {
+            self.undo.shrink_to(REMEMBERED_BATCHES);
+        }
+    }
+
+    pub fn can_undo_to(&self, offset: Offset) -> bool {
+        offset >= self.undo_from
+    }
+
+    pub fn undo_to(&mut self, offset: Offset) {
+        while let Some((_, id, before)) = self.undo.pop_back_if(|(at, ..)| *at >= offset) {
+            match before {
+                Some(producer) => self.known.insert(id, producer),
+                None => self.known.remove(&id),
+            };
+        }
+    }
+
+    /// Only the producers that have no batch from `offset` on.
+    pub fn quiet_from(&self, offset: Offset) -> Self {
+        let quiet = self.known.iter().filter(|(_, producer)| producer.batches[0].offset < offset);
+        let known = quiet.map(|(&id, producer)| (id, producer.clone())).collect();
+        Self { known, undo: VecDeque::new(), undo_from: offset }
+    }
+
     fn forget_quietest(&mut self) {
-        let mut offsets: Vec<Offset> = self.0.values().map(|producer| producer.batches[0].offset).collect();
+        let mut offsets: Vec<Offset> = self.known.values().map(|producer| producer.batches[0].offset).collect();
         let oldest_kept = *offsets.select_nth_unstable(MAX_PRODUCERS / 10).1;
-        self.0.retain(|_, producer| producer.batches[0].offset >= oldest_kept);
+        self.known.retain(|_, producer| producer.batches[0].offset >= oldest_kept);
     }
 
     pub fn forget_quiet_since(&mut self, time: Timestamp) {
-        self.0.retain(|_, producer| producer.last_seen > time);
-        self.0.shrink_to(self.0.len() * 2);
+        self.known.retain(|_, producer| producer.last_seen > time);
+        self.known.shrink_to(self.known.len() * 2);
     }
 
     /// Where each producer's last batch starts.
     pub fn last_batches(&self) -> impl Iterator<Item = Offset> {
-        self.0.values().map(|producer| producer.batches[0].offset)
+        self.known.values().map(|producer| producer.batches[0].offset)
     }
 
     pub fn summaries(&self) -> impl Iterator<Item = ProducerSummary> {
-        self.0.iter().map(|(&id, producer)| {
+        self.known.iter().map(|(&id, producer)| {
             let last = producer.batches[0];
             ProducerSummary {
                 id,

@@ -1,7 +1,8 @@
-//! The read path: whole batches from an offset or a time, up to where the log is settled.
+//! The read path: whole batches from an offset or a time, up to an offset that the reader may not pass.
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -37,13 +38,13 @@ pub struct FileRange<F> {
 pub struct Records<F> {
     pub in_file: Option<FileRange<F>>,
     pub in_memory: Bytes,
-    /// Further batches could have been read.
-    pub more: bool,
+    /// The offset that the next read starts from.
+    pub end: Offset,
 }
 
 impl<F> Default for Records<F> {
     fn default() -> Self {
-        Self { in_file: None, in_memory: Bytes::new(), more: false }
+        Self { in_file: None, in_memory: Bytes::new(), end: Offset::NONE }
     }
 }
 
@@ -53,7 +54,7 @@ impl<F> Records<F> {
     }
 }
 
-/// The settled rest of a segment, from the batch that holds an offset.
+/// The readable rest of a segment, from the batch that holds an offset.
 struct Span<D: Disk> {
     segment: Rc<Segment<D>>,
     start: u32,
@@ -61,13 +62,25 @@ struct Span<D: Disk> {
 }
 
 impl<D: Disk> LogState<D> {
-    /// The first segment with settled records from `offset` on, and where those end.
+    /// The first segment with written records from `offset` on, and where those end.
     fn segment_from(&self, offset: Offset) -> Option<(Rc<Segment<D>>, Mark)> {
         let first = self.sealed.partition_point(|segment| segment.end() <= offset);
         let segment = self.sealed.get(first).unwrap_or(&self.active);
         let whole = Mark { offset: segment.end(), segment: segment.name, position: segment.size() };
-        let end = if whole.offset <= self.settled.offset { whole } else { self.settled };
+        let end = if whole.offset <= self.written.offset { whole } else { self.written };
         (offset < end.offset && end.segment == segment.name).then(|| (segment.clone(), end))
+    }
+
+    fn known_position(&self, segment: &Segment<D>, offset: Offset) -> Option<u32> {
+        let mut marks = self.read_ends.iter().chain([&self.settled]);
+        marks.find(|mark| (mark.offset, mark.segment) == (offset, segment.name)).map(|mark| mark.position)
+    }
+
+    fn remember(&mut self, mark: Mark) {
+        if !self.read_ends.contains(&mark) {
+            self.read_ends.rotate_right(1);
+            self.read_ends[0] = mark;
+        }
     }
 }
 
@@ -89,49 +102,73 @@ async fn retrying<D: Disk, T>(
 }
 
 impl<D: Disk> Store<D> {
-    async fn span(&self, log: &Log<D>, mut offset: Offset) -> io::Result<Option<Span<D>>> {
-        loop {
-            let Some((segment, end)) = log.state.borrow().segment_from(offset) else { return Ok(None) };
-            let known = |mark: &&Mark| (mark.offset, mark.segment) == (offset, segment.name);
-            let mut start = log.state.borrow().read_ends.iter().find(known).map(|mark| mark.position);
-            if start.is_none() {
-                let holds_offset = |_, batch: Header| batch.next_offset() > offset;
-                let found =
-                    self.seek(&segment, end.position, |entry| entry.offset <= offset, holds_offset).await?;
-                start = found.map(|found| found.position);
-            }
-            match start.filter(|&start| start < end.position) {
-                Some(start) => return Ok(Some(Span { segment, start, end })),
-                None => offset = end.offset,
-            }
+    /// Where the batch that holds `offset` begins, or the next after a gap. It is `limit` if there is none before that.
+    async fn position(&self, log: &Log<D>, segment: &Rc<Segment<D>>, offset: Offset, limit: u32) -> io::Result<u32> {
+        if let Some(position) = log.state.borrow().known_position(segment, offset) {
+            return Ok(position.min(limit));
         }
+        let holds_offset = |_, batch: Header| batch.next_offset() > offset;
+        let found = self.seek(segment, limit, |entry| entry.offset <= offset, holds_offset).await?;
+        Ok(found.map_or(limit, |found| found.position))
     }
 
-    /// How many bytes a read from `offset` would find. Nothing is copied, and `u32::MAX` stands for plenty.
-    pub async fn readable(&self, log: &Log<D>, offset: Offset) -> io::Result<u32> {
-        let span = retrying(log, offset, async || self.span(log, offset).await).await?;
+    /// The first segment with any of `offsets`, and where they end in it.
+    async fn extent(&self, log: &Log<D>, offsets: Range<Offset>) -> io::Result<Option<(Rc<Segment<D>>, Mark)>> {
+        let found = log.state.borrow().segment_from(offsets.start).filter(|_| !offsets.is_empty());
+        let Some((segment, mut end)) = found else { return Ok(None) };
+        if offsets.end < end.offset {
+            end.position = self.position(log, &segment, offsets.end, end.position).await?;
+            end.offset = offsets.end;
+            log.state.borrow_mut().remember(end);
+        }
+        Ok(Some((segment, end)))
+    }
+
+    async fn span(&self, log: &Log<D>, mut offsets: Range<Offset>) -> io::Result<Option<Span<D>>> {
+        while let Some((segment, end)) = self.extent(log, offsets.clone()).await? {
+            let start = self.position(log, &segment, offsets.start, end.position).await?;
+            if start < end.position {
+                return Ok(Some(Span { segment, start, end }));
+            }
+            offsets.start = end.offset;
+        }
+        Ok(None)
+    }
+
+    /// How many bytes a read of `offsets` would find. Nothing is copied, and `u32::MAX` stands for plenty.
+    pub async fn readable(&self, log: &Log<D>, offsets: Range<Offset>) -> io::Result<u32> {
+        let span = retrying(log, offsets.start, async || self.span(log, offsets.clone()).await).await?;
         Ok(span.map_or(0, |span| {
-            if span.end.offset < log.settled() { u32::MAX } else { span.end.position - span.start }
+            if span.end.offset < offsets.end { u32::MAX } else { span.end.position - span.start }
         }))
     }
 
-    /// Reads from the batch that holds `offset`, or the next after a gap, and within one segment.
+    /// Where the first batch that is left of the log begins. Trimming may have put the log's start inside it.
+    pub async fn first_batch(&self, log: &Log<D>) -> io::Result<Offset> {
+        let start = log.start();
+        let Some((segment, end)) = log.state.borrow().segment_from(start) else { return Ok(start) };
+        let holds_start = |_, batch: Header| batch.next_offset() > start;
+        let found = self.seek(&segment, end.position, |entry| entry.offset <= start, holds_start).await?;
+        Ok(found.map_or(start, |batch| batch.base_offset.min(start)))
+    }
+
+    /// Reads within one segment, from the batch that holds the first of `offsets` or the next after a gap.
     pub async fn read(
         &self,
         log: &Log<D>,
-        offset: Offset,
+        offsets: Range<Offset>,
         limits: ReadLimits,
     ) -> io::Result<Records<D::File>> {
-        retrying(log, offset, async || self.try_read(log, offset, limits).await).await
+        retrying(log, offsets.start, async || self.try_read(log, offsets.clone(), limits).await).await
     }
 
     async fn try_read(
         &self,
         log: &Log<D>,
-        offset: Offset,
+        offsets: Range<Offset>,
         limits: ReadLimits,
     ) -> io::Result<Records<D::File>> {
-        let Some(Span { segment, start, mut end }) = self.span(log, offset).await? else {
+        let Some(Span { segment, start, mut end }) = self.span(log, offsets).await? else {
             return Ok(Records::default());
         };
         let cap = start.saturating_add(limits.bytes);
@@ -146,14 +183,7 @@ impl<D: Disk> Store<D> {
                 (cut.base_offset, cut.position)
             };
         }
-        let more = {
-            let mut state = log.state.borrow_mut();
-            if !state.read_ends.contains(&end) {
-                state.read_ends.rotate_right(1);
-                state.read_ends[0] = end;
-            }
-            end.offset < state.settled.offset
-        };
+        log.state.borrow_mut().remember(end);
 
         let file_end = || segment.state.borrow().written.clamp(start, end.position);
         let mut split = file_end();
@@ -172,7 +202,7 @@ impl<D: Disk> Store<D> {
                 len: len.into(),
             }),
         };
-        Ok(Records { in_file, in_memory, more })
+        Ok(Records { in_file, in_memory, end: end.offset })
     }
 
     /// Moves all of `records` into memory, which lets go of their file.
@@ -188,7 +218,7 @@ impl<D: Disk> Store<D> {
         Ok(())
     }
 
-    /// The first settled batch that reaches past `from` and has a timestamp of `time` or later.
+    /// The first batch below the watermark that reaches past `from` and has a timestamp of `time` or later.
     pub async fn batch_at_time(
         &self,
         log: &Log<D>,
@@ -205,7 +235,7 @@ impl<D: Disk> Store<D> {
         time: Timestamp,
     ) -> io::Result<Option<Vec<u8>>> {
         loop {
-            let Some((segment, end)) = log.state.borrow().segment_from(from) else { return Ok(None) };
+            let Some((segment, end)) = self.extent(log, from..log.watermark()).await? else { return Ok(None) };
             if segment.latest() >= time {
                 let not_past = |entry: &Entry| entry.latest_before < time || entry.offset <= from;
                 let wanted = |_, batch: Header| batch.max_timestamp() >= time && batch.next_offset() > from;
@@ -217,7 +247,7 @@ impl<D: Disk> Store<D> {
         }
     }
 
-    /// The largest timestamp of any settled batch that reaches past the log's start.
+    /// The largest timestamp of any batch below the watermark that reaches past the log's start.
     pub async fn latest_timestamp(&self, log: &Log<D>) -> io::Result<Timestamp> {
         retrying(log, log.start(), async || self.try_latest_timestamp(log).await).await
     }
@@ -226,7 +256,7 @@ impl<D: Disk> Store<D> {
         let (start, mut latest) = (log.start(), Timestamp::NONE);
         let mut from = start;
         loop {
-            let Some((segment, end)) = log.state.borrow().segment_from(from) else { return Ok(latest) };
+            let Some((segment, end)) = self.extent(log, from..log.watermark()).await? else { return Ok(latest) };
             let trimmed = segment.name.base < start;
             if !trimmed && end.position == segment.size() {
                 latest = latest.max(segment.latest());

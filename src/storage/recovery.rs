@@ -11,7 +11,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::checkpoint::{self, JournalStart, Run, encode};
 use super::files::{SYNC_EVERYTHING_FROM, SYNCS_AT_ONCE};
-use super::journal::{self, JournalFile, Surveyed};
+use super::journal::{self, EntryKind, JournalFile, Surveyed};
 use super::layout::{CHECKPOINTS, JOURNAL, PARTITIONS, discard_marker, parse_partition_folder};
 use super::log::SavedLog;
 use super::repair::{Repair, Repaired};
@@ -117,8 +117,14 @@ async fn repair_all<D: Disk>(
         for id in unclaimed.extract_if(.., |id| id.shard(run.shards) == run.shard) {
             logs.entry(id).or_insert_with(|| unwritten(id));
         }
+        let mut truncates = false;
         for (entry, place) in replay.entries() {
+            truncates |= entry.kind == EntryKind::Truncated;
             logs.entry(entry.partition).or_insert_with(|| unwritten(entry.partition)).1.push((entry, place));
+        }
+        if truncates {
+            // Files are about to be cut on the word of entries that may so far be only in the page cache.
+            repair.disk.sync_everything().await?;
         }
         let repairs = stream::iter(logs.into_values()).map(|(log, entries)| repair.log(log, entries));
         repaired.extend(repairs.buffered(REPAIRS_AT_ONCE).try_collect::<Vec<_>>().await?);

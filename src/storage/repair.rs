@@ -1,24 +1,23 @@
 //! Brings one log from its checkpoint to the end of what survived.
 //!
-//! First its files are read past the checkpoint, then the journal adds what they lack. Nothing is changed until the
-//! log is known to reach every offset that was synced. One that does not is damaged, and stays as it was found.
+//! First its files are read past the checkpoint, then the journal adds what they lack, and so on after each truncation.
+//! Nothing is changed until the log is known to reach every offset that was synced. One that does not is damaged, and
+//! stays as it was found.
 
 use std::collections::BTreeSet;
 use std::io::{self, IoSlice};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Disk;
-use super::journal::{Entry, EntryKind};
+use super::journal::EntryKind;
 use super::layout::{SegmentName, discard_marker, partition_folder};
-use super::log::{Damage, SavedLog};
+use super::log::{Damage, Facts, SavedLog};
 use super::segment::Summary;
+use super::stretches::{History, Replayed, Stretch, damage_of, history};
 use crate::types::{Offset, PartitionId, Timestamp};
 use crate::wire::batch::{Header, batches};
 
 const SCAN_STEP: usize = 1 << 20;
-
-/// A journal entry, with its file and position if it is known to have been durable.
-type Replayed<'a> = (Entry<'a>, Option<(&'a Path, usize)>);
 
 pub struct Repair<'a, D> {
     pub disk: &'a D,
@@ -35,13 +34,38 @@ pub struct Repaired {
     pub unsynced_folder: Option<PathBuf>,
 }
 
-impl SavedLog {
-    fn active(&mut self) -> &mut Summary {
-        self.segments.last_mut().expect("a log has an active segment")
+/// A file whose torn end is to be cut off, and what the journal has to put there.
+struct Mend<'a> {
+    path: PathBuf,
+    kept: u32,
+    missing: Vec<&'a [u8]>,
+}
+
+/// Which batches a scan may take.
+struct Bounds {
+    limit: Offset,
+    /// Below this a checkpoint vouches for any gap.
+    checkpointed: Offset,
+    gaps: BTreeSet<(Offset, Offset)>,
+}
+
+impl Bounds {
+    fn new(stretch: &Stretch, checkpointed: Offset) -> Self {
+        let gaps = stretch.entries.iter().filter(|(entry, _)| entry.kind == EntryKind::Gap);
+        let gaps = gaps.map(|(entry, _)| (entry.follows, entry.end)).collect();
+        Self { limit: stretch.limit(), checkpointed, gaps }
     }
 
+    fn admit(&self, end: Offset, batch: Header) -> bool {
+        let base = batch.base_offset();
+        let follows = base == end || (end..self.checkpointed).contains(&base) || self.gaps.contains(&(end, base));
+        follows && batch.next_offset() <= self.limit
+    }
+}
+
+impl SavedLog {
     fn note(&mut self, batch: Header, now: Timestamp) {
-        self.facts.note(batch, now);
+        self.facts.note(batch, now, true);
         self.active().note(batch, now);
     }
 }
@@ -54,33 +78,47 @@ impl<D: Disk> Repair<'_, D> {
         let present: BTreeSet<SegmentName> = logs.filter_map(|name| SegmentName::parse(name)).collect();
 
         let mut log = saved.clone();
-        if let Some(cause) = self.check_listed(&saved, &present).await? {
-            return self.take_offline(saved, cause, &entries).await;
+        let History { stretches, checkpointed, needed, mut damage } = history(&mut log, &entries);
+        if let Some(cause) = self.check_listed(&log, &present).await? {
+            return self.take_offline(saved, cause, needed, &entries).await;
         }
-        let mut unsynced_files = self.scan(&mut log, &present).await?;
-        let (path, kept) = (log.active().name.log(id), log.active().size);
-        let (missing, stop) = self.replay(&mut log, &entries);
-        if log.facts.end < needed(&saved, &entries) || stop.is_some() {
-            let unreadable = || format!("{:?} is damaged at position {kept}", self.disk.show(&path));
-            return self.take_offline(saved, stop.unwrap_or_else(unreadable), &entries).await;
+        let (mut unsynced_files, mut mends) = (Vec::new(), Vec::new());
+                for stretch in stretches {
+            let bounds = Bounds::new(&stretch, checkpointed);
+            unsynced_files.extend(self.scan(&mut log, &present, &bounds).await?);
+            let (path, kept) = (log.active().name.log(id), log.active().size);
+            let (missing, stop) = self.replay(&mut log, &stretch);
+            damage = stop.or(damage);
+            mends.push(Mend { path, kept, missing });
+            let Some(cut) = stretch.cut.filter(|cut| cut.facts.end == log.facts.end) else { break };
+            log.segments.pop_if(|last| last.size == 0);
+            log.segments.push(cut.first_segment());
+            // The compactions since the checkpoint are undone.
+            log.facts = Facts { first_dirty: cut.facts.first_dirty.min(log.facts.first_dirty), ..cut.facts };
+        }
+        if let Some(Mend { path, kept, .. }) = mends.last().filter(|_| log.facts.end < needed) {
+            damage.get_or_insert_with(|| format!("{:?} is damaged at position {kept}", self.disk.show(path)));
+        }
+        if let Some(cause) = damage {
+            return self.take_offline(saved, cause, needed, &entries).await;
         }
 
-        if unsynced_files.last() == Some(&path) || !missing.is_empty() {
-            let file = self.disk.create(&path).await?;
-            self.disk.truncate(&file, kept.into()).await?;
-            self.disk.write(
-                &file,
-                kept.into(),
-                &mut missing.into_iter().map(IoSlice::new).collect::<Vec<_>>(),
-            )?;
-            unsynced_files.push(path);
-            unsynced_files.dedup();
+        for Mend { path, kept, missing } in mends {
+            let grown = unsynced_files.contains(&path);
+            if grown || !missing.is_empty() {
+                let file = self.disk.create(&path).await?;
+                self.disk.truncate(&file, kept.into()).await?;
+                let mut missing: Vec<_> = missing.into_iter().map(IoSlice::new).collect();
+                self.disk.write(&file, kept.into(), &mut missing)?;
+                unsynced_files.extend((!grown).then_some(path));
+            }
         }
         let listed: BTreeSet<SegmentName> = log.segments.iter().map(|segment| segment.name).collect();
         let is_stray = |name: &&String| SegmentName::parse(name).is_some_and(|name| !listed.contains(&name));
         let mut changed = !unsynced_files.is_empty();
         for stray in names.iter().filter(is_stray) {
             self.disk.remove(&folder.join(stray)).await?;
+            unsynced_files.retain(|path| !path.ends_with(stray));
             changed = true;
         }
         log.facts.damage = None;
@@ -88,18 +126,23 @@ impl<D: Disk> Repair<'_, D> {
         Ok(Repaired { log, unsynced_files, unsynced_folder: changed.then_some(folder) })
     }
 
-    /// Says what is wrong if a segment that the checkpoint lists is missing or too short.
+    /// Says what is wrong if a segment that the checkpoint lists is missing or too short. A sealed one that is too long
+    /// was truncated, and loses the rest here.
     async fn check_listed(
         &self,
         saved: &SavedLog,
         present: &BTreeSet<SegmentName>,
     ) -> io::Result<Option<String>> {
-        for segment in saved.segments.iter().filter(|segment| segment.size > 0) {
+        for (later, segment) in saved.segments.iter().rev().enumerate().rev().filter(|(_, it)| it.size > 0) {
             let path = segment.name.log(saved.id);
             if !present.contains(&segment.name) {
                 return Ok(Some(format!("{:?} is missing", self.disk.show(&path))));
             }
-            let (size, synced) = (self.disk.size(&self.disk.open(&path).await?)?, segment.size);
+            let file = self.disk.open(&path).await?;
+            let (size, synced) = (self.disk.size(&file)?, segment.size);
+            if later > 0 && size > synced.into() {
+                self.disk.truncate(&file, synced.into()).await?;
+            }
             if size < synced.into() {
                 return Ok(Some(format!(
                     "{:?} ends at position {size}, not at {synced}",
@@ -111,7 +154,7 @@ impl<D: Disk> Repair<'_, D> {
     }
 
     /// Adds the whole batches that follow the checkpoint. Returns the files that hold anything past it.
-    async fn scan(&self, log: &mut SavedLog, present: &BTreeSet<SegmentName>) -> io::Result<Vec<PathBuf>> {
+    async fn scan(&self, log: &mut SavedLog, present: &BTreeSet<SegmentName>, bounds: &Bounds) -> io::Result<Vec<PathBuf>> {
         let mut grown = Vec::new();
         while present.contains(&log.active().name) {
             let path = log.active().name.log(log.id);
@@ -119,10 +162,11 @@ impl<D: Disk> Repair<'_, D> {
             let size = self.disk.size(&file)?;
             if size > log.active().size.into() {
                 grown.push(path);
-                self.scan_file(log, &file, size).await?;
+                self.scan_file(log, &file, size, bounds).await?;
             }
-            let next = SegmentName::first(log.facts.end);
-            if u64::from(log.active().size) < size || size == 0 || !present.contains(&next) {
+            let next = SegmentName { base: log.facts.end, revision: log.active().name.revision };
+            let is_whole = size > 0 && u64::from(log.active().size) == size;
+            if !is_whole || next.base >= bounds.limit || !present.contains(&next) {
                 break;
             }
             log.segments.push(Summary::empty(next));
@@ -130,14 +174,14 @@ impl<D: Disk> Repair<'_, D> {
         Ok(grown)
     }
 
-    async fn scan_file(&self, log: &mut SavedLog, file: &D::File, size: u64) -> io::Result<()> {
+    async fn scan_file(&self, log: &mut SavedLog, file: &D::File, size: u64, bounds: &Bounds) -> io::Result<()> {
         let mut wanted = SCAN_STEP;
         loop {
             let position = log.active().size;
             let left = (size.min(u32::MAX.into()) - u64::from(position)) as usize;
             let window = self.disk.read(file, position.into(), wanted.min(left)).await?;
             for batch in batches(&window) {
-                if batch.header().base_offset() != log.facts.end || !batch.crc_matches() {
+                if !bounds.admit(log.facts.end, batch.header()) || !batch.crc_matches() {
                     return Ok(());
                 }
                 log.note(batch.header(), self.now);
@@ -152,23 +196,20 @@ impl<D: Disk> Repair<'_, D> {
 
     /// Adds the journal's batches that the files lack, and returns them. With them comes the cause, if the journal
     /// is damaged. An entry that is torn, or follows a gap, ends the log there.
-    fn replay<'e>(&self, log: &mut SavedLog, entries: &[Replayed<'e>]) -> (Vec<&'e [u8]>, Option<String>) {
+    fn replay<'a>(&self, log: &mut SavedLog, stretch: &Stretch<'_, 'a>) -> (Vec<&'a [u8]>, Option<String>) {
         let mut missing = Vec::new();
-        for (entry, place) in entries.iter().filter(|(entry, _)| entry.kind == EntryKind::Append) {
+        for replayed @ (entry, _) in stretch.entries.iter().filter(|(entry, _)| entry.kind == EntryKind::Append) {
             let end = log.facts.end;
-            if entry.follows > end {
+            if entry.follows > end || end >= stretch.limit() {
                 break;
             }
+            log.facts.raise_watermark(entry.watermark);
             if entry.end <= end {
                 continue;
             }
-            let Some(bytes) = entry.batches else {
-                return (
-                    missing,
-                    place.map(|(path, position)| format!("{path:?} is damaged at position {position}")),
-                );
-            };
-            for batch in batches(bytes).filter(|batch| batch.header().base_offset() >= end) {
+            let Some(bytes) = entry.batches else { return (missing, damage_of(replayed)) };
+            let is_new = |header: Header| header.base_offset() >= end && header.next_offset() <= stretch.limit();
+            for batch in batches(bytes).filter(|batch| is_new(batch.header())) {
                 log.note(batch.header(), self.now);
                 missing.push(batch.bytes());
             }
@@ -180,6 +221,7 @@ impl<D: Disk> Repair<'_, D> {
         &self,
         mut log: SavedLog,
         cause: String,
+        needed: Offset,
         entries: &[Replayed<'_>],
     ) -> io::Result<Repaired> {
         let (id, folder) = (log.id, partition_folder(log.id));
@@ -192,8 +234,9 @@ impl<D: Disk> Repair<'_, D> {
         }
 
         // The journal is about to be reused, and may hold the only copy of these.
+        let appends = entries.iter().filter(|(entry, _)| entry.kind == EntryKind::Append);
         let mut salvage: Vec<_> =
-            entries.iter().filter_map(|(entry, _)| entry.batches).map(IoSlice::new).collect();
+            appends.filter_map(|(entry, _)| entry.batches).map(IoSlice::new).collect();
         let mut unsynced_files = Vec::new();
         if !salvage.is_empty() {
             let path = folder.join(format!("from-journal-{}.batches", self.now));
@@ -201,18 +244,11 @@ impl<D: Disk> Repair<'_, D> {
             unsynced_files.push(path);
         }
         let journaled = entries.iter().map(|(entry, _)| entry.end).max().unwrap_or_default();
-        let needed = needed(&log, entries).max(journaled);
+        let needed = needed.max(journaled);
         let marker = self.disk.show(&discard_marker(id));
         let cause =
             format!("{cause}; to give up the partition's records, make the file {marker:?} and restart");
         log.facts.damage.get_or_insert(Damage { cause, needed });
         Ok(Repaired { log, unsynced_folder: unsynced_files.first().map(|_| folder), unsynced_files })
     }
-}
-
-/// The offset up to which the log is known to have been durable, beyond what the journal's own rounds show.
-fn needed(saved: &SavedLog, entries: &[Replayed<'_>]) -> Offset {
-    let synced =
-        entries.iter().filter(|(entry, _)| entry.kind == EntryKind::Synced).map(|(entry, _)| entry.end);
-    synced.chain(saved.facts.damage.as_ref().map(|damage| damage.needed)).fold(saved.facts.end, Offset::max)
 }

@@ -27,15 +27,15 @@ impl<D: Disk> Store<D> {
             let newest = if summary.latest.0 >= 0 { summary.latest } else { summary.last_append };
             left -= u64::from(summary.size);
             let too_old = retention.age.is_some_and(|age| now.since(newest) > age);
-            summary.end <= log.settled() && (too_old || retention.bytes.is_some_and(|bytes| left >= bytes))
+            summary.end <= log.watermark() && (too_old || retention.bytes.is_some_and(|bytes| left >= bytes))
         };
         let start = log.state.borrow().segments().take_while(expired).last().map(|segment| segment.end());
         start.is_some_and(|start| self.trim(log, start))
     }
 
-    /// Moves the log's start up to `start`, at most to what is settled. Says whether a checkpoint must follow.
+    /// Moves the log's start up to `start`, at most to the watermark. Says whether a checkpoint must follow.
     pub fn trim(&self, log: &Rc<Log<D>>, start: Offset) -> bool {
-        let start = start.min(log.settled());
+        let start = start.min(log.watermark());
         // The files of a damaged log stay as they were found.
         if start <= log.start() || log.damage().is_some() {
             return false;

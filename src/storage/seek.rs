@@ -60,7 +60,7 @@ impl<D: Disk> Store<D> {
         self.walk(segment, start.position..limit, wanted).await
     }
 
-    async fn walk(
+    pub(super) async fn walk(
         &self,
         segment: &Rc<Segment<D>>,
         range: Range<u32>,

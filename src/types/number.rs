@@ -51,6 +51,11 @@ number! {
     Timestamp(i64)
 }
 
+impl Offset {
+    /// Past every record.
+    pub const MAX: Self = Self(i64::MAX);
+}
+
 impl Add<i64> for Offset {
     type Output = Self;
 

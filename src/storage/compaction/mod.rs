@@ -25,7 +25,7 @@ use self::pass::Pass;
 pub(super) use self::swap::Cleaning;
 use super::{Disk, Log, Rolling, Store};
 use crate::runtime::Condition;
-use crate::types::Timestamp;
+use crate::types::{PartitionId, Timestamp};
 
 /// A topic's settings for compaction. Ages are by the time of the append, whatever the records' timestamps.
 #[derive(Clone, Copy)]
@@ -67,12 +67,14 @@ pub(super) struct Compactions<D: Disk> {
     requests: RefCell<VecDeque<Rc<Request<D>>>>,
     /// How many files this start has named.
     revisions: Cell<u64>,
+    current: Cell<Option<PartitionId>>,
     progress: Condition,
 }
 
 impl<D: Disk> Default for Compactions<D> {
     fn default() -> Self {
-        Self { requests: RefCell::default(), revisions: Cell::new(0), progress: Condition::default() }
+        let (requests, revisions, current, progress) = Default::default();
+        Self { requests, revisions, current, progress }
     }
 }
 
@@ -97,16 +99,22 @@ impl<D: Disk> Store<D> {
     }
 
     pub(super) async fn run_compactions(&self) {
-        let Compactions { requests, progress, .. } = &self.compactions;
+        let Compactions { requests, current, progress, .. } = &self.compactions;
         loop {
             let request = progress.until_some(|| requests.borrow_mut().pop_front()).await;
+            current.set(Some(request.log.id));
             request.outcome.set(Some(Box::pin(Pass::new(self, &request).run()).await));
+            current.set(None);
             progress.notify();
         }
     }
 
+    pub(super) fn is_compacting(&self, log: &Log<D>) -> bool {
+        self.compactions.current.get() == Some(log.id)
+    }
+
     /// A revision that no file has had. A start's number is durable before it serves, so a crash reuses none.
-    fn next_revision(&self) -> u64 {
+    pub(super) fn next_revision(&self) -> u64 {
         self.compactions.revisions.update(|count| count + 1);
         (self.run.number << 32) + self.compactions.revisions.get()
     }

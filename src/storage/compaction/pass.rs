@@ -28,6 +28,7 @@ pub struct Pass<'a, D: Disk> {
     /// For bytes that are copied unseen.
     pub copy_buffer: Vec<u8>,
     pub done: Compacted,
+    lineage: u64,
     pace: Pace,
 }
 
@@ -35,14 +36,15 @@ impl<'a, D: Disk> Pass<'a, D> {
     pub fn new(store: &'a Store<D>, request: &'a Rc<Request<D>>) -> Self {
         let piece = store.files.limits.one_tail as usize;
         let (sources, copy_buffer, done, pace) = Default::default();
-        Self { store, request, piece, sources, copy_buffer, done, pace }
+        let lineage = request.log.state.borrow().lineage();
+        Self { store, request, piece, sources, copy_buffer, done, lineage, pace }
     }
 
     pub async fn run(mut self) -> io::Result<Compacted> {
         let log = &self.request.log;
         let start = log.start();
         let mut outcome = self.clean().await;
-        let lost_its_files = log.start() > start || log.state.borrow().is_removed();
+        let lost_its_files = log.start() > start || log.state.borrow().is_removed() || self.check_lineage().is_err();
         match outcome.as_ref().map_err(io::Error::kind) {
             Ok(()) => {}
             Err(ErrorKind::NotFound) if lost_its_files => (outcome, self.done.partial) = (Ok(()), true),
@@ -59,7 +61,13 @@ impl<'a, D: Disk> Pass<'a, D> {
     /// Lets other work run, and fails if the pass is no longer wanted.
     pub async fn step(&mut self) -> io::Result<()> {
         self.store.files.disk.step(&mut self.pace).await;
-        if Rc::strong_count(self.request) == 1 { Err(ErrorKind::Interrupted.into()) } else { Ok(()) }
+        if Rc::strong_count(self.request) == 1 { Err(ErrorKind::Interrupted.into()) } else { self.check_lineage() }
+    }
+
+    /// Fails if the log has been truncated under the pass.
+    pub fn check_lineage(&self) -> io::Result<()> {
+        let same = self.request.log.state.borrow().lineage() == self.lineage;
+        if same { Ok(()) } else { Err(ErrorKind::NotFound.into()) }
     }
 
     pub fn damaged(&self, segment: &Segment<D>, position: u32) -> io::Error {
@@ -123,6 +131,7 @@ impl<'a, D: Disk> Pass<'a, D> {
         if segments.last().map(|last| last.name) >= first_recent {
             self.store.checkpoint().await?;
         }
+        self.check_lineage()?;
         segments.retain(|segment| segment.end() > log.start());
         Ok(segments)
     }

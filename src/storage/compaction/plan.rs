@@ -21,7 +21,7 @@ impl Summary {
 }
 
 impl<D: Disk> LogState<D> {
-    /// The sealed segments from the log's start that are settled and old enough, or that a pass has been in before.
+    /// The sealed segments from the log's start that are below the watermark and old enough, or that a pass has been in before.
     pub(super) fn cleanable(
         &self,
         policy: &Compaction,
@@ -29,7 +29,7 @@ impl<D: Disk> LogState<D> {
     ) -> impl Iterator<Item = &Rc<Segment<D>>> {
         self.sealed[self.trimmed_segments(self.facts.start)..].iter().take_while(move |segment| {
             let summary = &segment.state.borrow().summary;
-            let ripe = summary.end <= self.settled.offset && now.since(summary.last_append) >= policy.min_lag;
+            let ripe = summary.end <= self.facts.watermark && now.since(summary.last_append) >= policy.min_lag;
             ripe || summary.name.base < self.facts.first_dirty
         })
     }

@@ -112,6 +112,9 @@ impl<D: Disk> Pass<'_, D> {
         let Some(sources_end) = self.sources.last().map(|last| last.end()) else { return Ok(()) };
         if output.differs {
             self.finish_draft(output).await?;
+        }
+        self.check_lineage()?;
+        if output.differs {
             self.replace_sources()?;
         }
         self.sources.clear();

@@ -4,6 +4,7 @@
 //! them costs only one partition.
 
 use std::io::IoSlice;
+use std::ops::Range;
 
 use bytes::{Buf, BufMut};
 use uuid::Uuid;
@@ -14,7 +15,7 @@ use crate::wire::checksum;
 pub const MAGIC: &[u8; 4] = b"PSjr";
 pub const HEADER_LEN: usize = 44;
 const CHECKED_FROM: usize = 8;
-const ENTRY_LEN: usize = 45;
+const ENTRY_LEN: usize = 53;
 
 /// Buffers that a huge round has grown past this are given back.
 const KEPT_CAPACITY: usize = 8 << 20;
@@ -25,6 +26,10 @@ pub enum EntryKind {
     Append = 1,
     /// The log was durable up to `end`, with bytes that are not in the journal.
     Synced = 2,
+    /// The batch after `follows` begins at `end`. No checksum covers a batch's offset, so a gap needs a witness.
+    Gap = 3,
+    /// The log was cut to `end`. In place of batches, this holds what the log knew after that.
+    Truncated = 4,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +46,8 @@ pub struct Entry<'a> {
     pub partition: PartitionId,
     pub follows: Offset,
     pub end: Offset,
+    /// The log's watermark when an append was written.
+    pub watermark: Offset,
     /// Where the batches start, from the start of the round.
     pub position: usize,
     /// `None` if they are torn or damaged.
@@ -67,29 +74,40 @@ impl RoundBuilder {
     pub fn append<'a>(
         &mut self,
         partition: PartitionId,
-        follows: Offset,
-        end: Offset,
+        offsets: Range<Offset>,
+        watermark: Offset,
         batches: impl Iterator<Item = &'a [u8]>,
     ) -> &[u8] {
         let start = self.batches.len();
         batches.for_each(|batch| self.batches.extend_from_slice(batch));
-        self.entry(EntryKind::Append, partition, follows, end, start);
+        self.entry(EntryKind::Append, partition, offsets, watermark, start);
         &self.batches[start..]
     }
 
     pub fn synced(&mut self, partition: PartitionId, end: Offset) {
-        self.entry(EntryKind::Synced, partition, end, end, self.batches.len());
+        self.entry(EntryKind::Synced, partition, end..end, Offset::NONE, self.batches.len());
     }
 
-    fn entry(&mut self, kind: EntryKind, partition: PartitionId, follows: Offset, end: Offset, start: usize) {
+    pub fn gap(&mut self, partition: PartitionId, offsets: Range<Offset>) {
+        self.entry(EntryKind::Gap, partition, offsets, Offset::NONE, self.batches.len());
+    }
+
+    pub fn truncated(&mut self, partition: PartitionId, end: Offset, cut: &[u8]) {
+        let start = self.batches.len();
+        self.batches.extend_from_slice(cut);
+        self.entry(EntryKind::Truncated, partition, end..end, Offset::NONE, start);
+    }
+
+    fn entry(&mut self, kind: EntryKind, partition: PartitionId, offsets: Range<Offset>, watermark: Offset, start: usize) {
         let batches = &self.batches[start..];
         let mut entry = [0; ENTRY_LEN];
         let mut fields = &mut entry[..];
         fields.put_u8(kind as u8);
         fields.put_slice(partition.topic.0.as_bytes());
         fields.put_i32(partition.index);
-        fields.put_i64(follows.0);
-        fields.put_i64(end.0);
+        fields.put_i64(offsets.start.0);
+        fields.put_i64(offsets.end.0);
+        fields.put_i64(watermark.0);
         fields.put_u32(batches.len() as u32);
         fields.put_u32(checksum(batches));
         self.head.extend_from_slice(&entry);
@@ -152,18 +170,19 @@ impl<'a> Round<'a> {
     pub fn entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
         let (batches, before_batches, mut next) = (self.batches, HEADER_LEN + self.table.len(), 0);
         self.table.chunks_exact(ENTRY_LEN).map(move |mut fields| {
-            let kind = if fields.get_u8() == EntryKind::Append as u8 {
-                EntryKind::Append
-            } else {
-                EntryKind::Synced
+            let kind = match fields.get_u8() {
+                1 => EntryKind::Append,
+                2 => EntryKind::Synced,
+                3 => EntryKind::Gap,
+                _ => EntryKind::Truncated,
             };
             let partition =
                 PartitionId { topic: TopicId(Uuid::from_u128(fields.get_u128())), index: fields.get_i32() };
-            let (follows, end) = (Offset(fields.get_i64()), Offset(fields.get_i64()));
+            let [follows, end, watermark] = [(); 3].map(|()| Offset(fields.get_i64()));
             let (start, len, crc) = (next, fields.get_u32() as usize, fields.get_u32());
             next += len;
             let batches = batches.get(start..next).filter(|batches| checksum(batches) == crc);
-            Entry { kind, partition, follows, end, position: before_batches + start, batches }
+            Entry { kind, partition, follows, end, watermark, position: before_batches + start, batches }
         })
     }
 }

@@ -4,6 +4,7 @@ mod compaction;
 mod power_loss;
 mod reading;
 mod scenarios;
+mod truncation;
 
 use std::io;
 use std::pin::pin;
@@ -105,8 +106,11 @@ impl Node {
         }
     }
 
+    /// A log with no other replicas.
     pub fn log(&self, index: i32) -> Rc<Log<SimDisk>> {
-        self.store.log(partition(index))
+        let log = self.store.log(partition(index));
+        log.set_ceiling(Offset::MAX);
+        log
     }
 
     /// Appends a batch at the log's end, and returns it as it is stored.
@@ -135,7 +139,7 @@ impl Node {
 
     pub async fn read(&self, index: i32, offset: Offset, limits: ReadLimits) -> Vec<u8> {
         let Records { in_file, in_memory, .. } =
-            self.store.read(&self.log(index), offset, limits).await.unwrap();
+            self.store.read(&self.log(index), offset..self.log(index).watermark(), limits).await.unwrap();
         assert!(in_memory.len() <= limits.memory);
         let mut bytes = Vec::new();
         if let Some(FileRange { file, position, len }) = in_file {

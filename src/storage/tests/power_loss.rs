@@ -49,7 +49,7 @@ async fn client(node: &Node, ledgers: &Ledgers, mut rng: Rng, requests: usize) {
             let ledger = &mut ledgers.borrow_mut()[index as usize];
             ledger.written = ledger.written.max(count);
             ledger.synced = ledger.synced.max(if synced { count } else { 0 });
-            assert!(!synced || node.log(index).settled() >= end, "what is acknowledged can be read");
+            assert!(!synced || node.log(index).watermark() >= end, "what is acknowledged can be read");
         }
         node.store.room().await;
         if rng.u32(..40) == 0 {
@@ -60,7 +60,7 @@ async fn client(node: &Node, ledgers: &Ledgers, mut rng: Rng, requests: usize) {
 
 async fn trim(node: &Node, ledgers: &Ledgers, index: i32, rng: &mut Rng) {
     let log = node.log(index);
-    node.store.trim(&log, if rng.bool() { log.settled() } else { Offset(log.settled().0 / 2) });
+    node.store.trim(&log, if rng.bool() { log.watermark() } else { Offset(log.watermark().0 / 2) });
     let start = log.start();
     ledgers.borrow_mut()[index as usize].trim_asked = start;
     node.store.checkpoint().await.unwrap();

@@ -47,7 +47,7 @@ async fn probe(node: &Node, rng: &mut Rng, stored: &[Vec<u8>]) {
     }
     let latest = live.iter().map(|batch| header(batch).max_timestamp()).max();
     assert_eq!(node.store.latest_timestamp(&log).await.ok(), latest);
-    assert_eq!(node.store.readable(&log, log.end()).await.unwrap(), 0);
+    assert_eq!(node.store.readable(&log, log.end()..log.end()).await.unwrap(), 0);
 }
 
 #[test]

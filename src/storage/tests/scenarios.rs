@@ -72,7 +72,7 @@ fn readers_see_a_synced_append_only_once_it_is_durable() {
     let log = node.log(0);
     let watched = log.clone();
     node.disk.observe(Some(Box::new(move |disk| {
-        assert!(Node::start(&disk.after_power_loss(0)).log(0).end() >= watched.settled());
+        assert!(Node::start(&disk.after_power_loss(0)).log(0).end() >= watched.watermark());
     })));
     node.run(futures_util::future::join_all((0..5).map(|_| async {
         for size in [SMALL, LARGE, SMALL] {
@@ -80,7 +80,7 @@ fn readers_see_a_synced_append_only_once_it_is_durable() {
         }
     })));
     node.disk.observe(None);
-    assert_eq!(log.settled(), Offset(15));
+    assert_eq!(log.watermark(), Offset(15));
 }
 
 #[test]

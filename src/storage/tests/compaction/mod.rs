@@ -124,7 +124,7 @@ impl Node {
     async fn records(&self) -> Vec<Stored> {
         let batches = self.consume(0).await;
         let reached = batches.last().map_or(self.log(0).start(), |last| header(last).next_offset());
-        assert_eq!(reached, self.log(0).settled(), "a consumer gets to the log's end");
+        assert_eq!(reached, self.log(0).watermark(), "a consumer gets to the log's end");
         records_of(&batches.concat())
     }
 

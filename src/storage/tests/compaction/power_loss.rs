@@ -83,9 +83,9 @@ async fn reader(node: &Node, ledger: &RefCell<Ledger>, mut rng: Rng) {
     let log = node.log(0);
     loop {
         pause(&mut rng, 10).await;
-        let (from, settled) = (Offset(rng.i64(log.start().0..=log.settled().0)), log.settled());
+        let (from, settled) = (Offset(rng.i64(log.start().0..=log.watermark().0)), log.watermark());
         let limits = ReadLimits { bytes: rng.u32(..3000), at_least_one: true, memory: usize::MAX };
-        match node.store.read(&log, from, limits).await {
+        match node.store.read(&log, from..settled, limits).await {
             Ok(Records { in_memory, .. }) => match batches(&in_memory).last() {
                 Some(last) => ledger.borrow().check(
                     &records_of(&in_memory),
@@ -104,7 +104,7 @@ async fn housekeeper(node: &Node, ledger: &RefCell<Ledger>, mut rng: Rng) {
     loop {
         pause(&mut rng, 300).await;
         if rng.u32(..5) == 0 {
-            node.store.trim(&log, log.start() + rng.i64(0..=(log.settled() - log.start()) / 2));
+            node.store.trim(&log, log.start() + rng.i64(0..=(log.watermark() - log.start()) / 2));
             ledger.borrow_mut().trim_asked = log.start();
         }
         node.store.checkpoint().await.unwrap();

@@ -14,6 +14,7 @@ async fn open(disk: &HostDisk) -> Store<HostDisk> {
 /// Returns the records from before the pass.
 async fn fill_and_compact(store: &Store<HostDisk>) -> Vec<Stored> {
     let (log, rolling) = (store.log(partition(0)), Rolling { bytes: 600_000, ..ROLLING });
+    log.set_ceiling(Offset::MAX);
     let mut before = Vec::new();
     for (nth, codec) in (0..150).zip(Codec::ALL.into_iter().cycle()) {
         let record = |key| if key % 9 == 0 { delete(key) } else { (Some(key), Some(5000)) };

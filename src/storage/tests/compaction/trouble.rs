@@ -97,7 +97,7 @@ fn a_read_that_loses_its_segment_goes_on_in_the_new_one() {
                 let (from, record) = (Offset(offset as i64), &before[offset]);
                 let limits = ReadLimits { bytes: 1000, at_least_one: true, memory: offset * 10 };
                 assert!(records_of(&node.read(0, from, limits).await).contains(record));
-                assert!(node.store.readable(&log, from).await.unwrap() > 0);
+                assert!(node.store.readable(&log, from..log.watermark()).await.unwrap() > 0);
                 let found = node.store.batch_at_time(&log, from, record.timestamp).await.unwrap();
                 assert!(records_of(&found.unwrap()).contains(record));
             };
