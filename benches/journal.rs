@@ -12,7 +12,7 @@ use criterion::{BenchmarkGroup, Criterion, SamplingMode, Throughput, criterion_g
 use futures_util::future::{Either, select};
 use penstock::runtime;
 use penstock::storage::{Append, DataDirectory, HostDisk, Limits, Rolling, Store, recover};
-use penstock::types::{LeaderEpoch, NodeId, PartitionId, Timestamp, TopicId};
+use penstock::types::{LeaderEpoch, NodeId, Offset, PartitionId, Timestamp, TopicId};
 use penstock::wire::{BatchBuilder, Codec, Scratch, stamp};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use uuid::Uuid;
@@ -33,7 +33,9 @@ struct Round {
 async fn serve(store: &Store<HostDisk>, round: Round, counts: Receiver<u64>, times: Sender<Duration>) {
     let (now, topic) = (Timestamp::now(), TopicId(Uuid::new_v4()));
     let logs: Vec<_> = (0..round.partitions).map(|index| store.log(PartitionId { topic, index })).collect();
-    logs.iter().for_each(|log| log.set_ceiling(Offset::MAX));
+    for log in &logs {
+        log.set_ceiling(Offset::MAX);
+    }
     let mut builder = BatchBuilder::new();
     builder.push(now, None, Some(&vec![b'x'; round.value_len]), &[]);
     let template = builder.finish(Codec::None, None, &mut Scratch::new()).expect("the batch is small");

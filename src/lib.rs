@@ -18,6 +18,7 @@ pub mod storage;
 pub mod controller;
 pub mod coordination;
 pub mod group;
+pub mod replication;
 pub mod txn;
 
 // Moving parts.

@@ -1,12 +1,15 @@
 use std::rc::Rc;
+use std::time::Instant;
 
+use futures_util::future::join_all;
 use kafka_protocol::messages::delete_records_response::{
     DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
 };
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
 use super::Call;
-use super::reply::code_of;
+use super::reply::{code_of, deadline};
+use crate::runtime::timeout_at;
 use crate::shard::{Shard, View};
 use crate::types::{ErrorCode, Offset, PartitionId};
 
@@ -18,7 +21,9 @@ pub async fn handle(call: &Call, request: DeleteRecordsRequest) -> DeleteRecords
             topic => Ok((View::partition_of(topic, asked.partition_index)?, Offset(asked.offset))),
         })
     });
-    let mut outcomes = call.shard.scatter(targets.collect(), delete_before).await.await.into_iter();
+    let deadline = deadline(request.timeout_ms);
+    let delete = move |owner, share| delete_before(owner, share, deadline);
+    let mut outcomes = call.shard.scatter(targets.collect(), delete).await.await.into_iter();
 
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
@@ -32,16 +37,21 @@ pub async fn handle(call: &Call, request: DeleteRecordsRequest) -> DeleteRecords
     DeleteRecordsResponse::default().with_topics(topics.collect())
 }
 
-/// One checkpoint makes the new starts of all an owner's partitions durable.
+/// One checkpoint makes the new starts of all a store's partitions durable.
 async fn delete_before(
     owner: Rc<Shard>,
     share: Vec<(PartitionId, Offset)>,
+    deadline: Instant,
 ) -> Vec<Result<Offset, ErrorCode>> {
-    let starts: Vec<_> =
-        share.into_iter().map(|(id, offset)| owner.partition(id)?.delete_before(offset)).collect();
-    if starts.iter().any(Result::is_ok) && owner.store.checkpoint().await.is_err() {
+    let delete = async |(id, offset)| {
+        let partition = owner.partition(id)?;
+        let start = partition.delete_before(offset)?;
         // The store goes on trying, so the records may yet be deleted.
-        return starts.into_iter().map(|start| start.and(Err(ErrorCode::RequestTimedOut))).collect();
-    }
-    starts
+        partition.store.checkpoint().await.map_err(|_| ErrorCode::RequestTimedOut)?;
+        timeout_at(deadline, partition.trimmed_everywhere(start))
+            .await
+            .ok_or(ErrorCode::RequestTimedOut)??;
+        Ok(start)
+    };
+    join_all(share.into_iter().map(delete)).await
 }

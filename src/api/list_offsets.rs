@@ -11,6 +11,9 @@ use crate::partition::{Listed, OffsetQuery, Partition};
 use crate::shard::Shard;
 use crate::types::{ErrorCode, LeaderEpoch, Timestamp};
 
+/// Clients know `OFFSET_NOT_AVAILABLE` from this version on.
+const NOT_AVAILABLE_SINCE: i16 = 5;
+
 pub async fn handle(call: &Call, request: ListOffsetsRequest) -> ListOffsetsResponse {
     let asked = || {
         request
@@ -33,6 +36,12 @@ pub async fn handle(call: &Call, request: ListOffsetsRequest) -> ListOffsetsResp
 
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
+            let outcome = outcome.map_err(|code| match code {
+                ErrorCode::OffsetNotAvailable if call.version() < NOT_AVAILABLE_SINCE => {
+                    ErrorCode::LeaderNotAvailable
+                }
+                code => code,
+            });
             let listed = outcome.unwrap_or(Listed::NONE);
             ListOffsetsPartitionResponse::default()
                 .with_partition_index(asked.partition_index)

@@ -3,6 +3,8 @@
 
 use bytes::BytesMut;
 
+use super::leader_hints::LeaderHints;
+use super::reply::deadline;
 use super::{Answer, Call, Hangup, Reply};
 use crate::metadata::Topic;
 use crate::partition::{Acks, Appended, admission_rules};
@@ -24,8 +26,9 @@ pub async fn start(call: Call, body: BytesMut) -> Result<Answer, Hangup> {
     let (acks, now) = (Acks::from_wire(request.acks), Timestamp::now());
     let places: Vec<(usize, i32)> = request.partitions.iter().map(|each| (each.topic, each.index)).collect();
     let batches = admit_all(&call, &mut request, now).await;
-    let acks = acks.unwrap_or(Acks::Leader);
-    let outcomes = call.shard.scatter(batches, move |owner, share| owner.produce(share, acks, now)).await;
+    let (acks, deadline) = (acks.unwrap_or(Acks::Leader), deadline(request.timeout_ms));
+    let outcomes =
+        call.shard.scatter(batches, move |owner, share| owner.produce(share, acks, now, deadline)).await;
 
     let topics = request.topics;
     Ok(Box::pin(async move {
@@ -102,6 +105,7 @@ fn reply(
     outcomes: &[Outcome<Appended>],
 ) -> Result<Reply, Hangup> {
     let mut writer = ResponseWriter::new(call.header.correlation_id, call.version(), places.len());
+    let mut hints = LeaderHints::default();
     for (&(topic, index), outcome) in places.iter().zip(outcomes) {
         let response = match outcome {
             Ok(appended) => PartitionResponse {
@@ -113,9 +117,12 @@ fn reply(
             {
                 PartitionResponse::failed(index, ErrorCode::NotLeaderOrFollower)
             }
-            Err(failure) => PartitionResponse::rejected(index, failure),
+            Err(failure) => PartitionResponse {
+                current_leader: hints.hint(call, Some(failure.code), &topics[topic], index),
+                ..PartitionResponse::rejected(index, failure)
+            },
         };
         writer.partition(&topics[topic], response);
     }
-    Ok(Reply::Frame(writer.finish(0, &[])?))
+    Ok(Reply::Frame(hints.with_endpoints(call, |endpoints| writer.finish(0, endpoints))?))
 }

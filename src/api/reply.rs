@@ -1,5 +1,7 @@
 //! What a handler gives back, and the small conversions that every reply needs.
 
+use std::time::{Duration, Instant};
+
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 use kafka_protocol::messages::{BrokerId, TopicName};
@@ -47,6 +49,11 @@ impl Call {
     pub(super) fn reply(&self, response: &(impl Encodable + HeaderVersion)) -> Result<Reply, Hangup> {
         Ok(Reply::Frame(encode_response(self.header.correlation_id, self.version(), response)?))
     }
+}
+
+/// When a request that may take `millis` must be answered.
+pub fn deadline(millis: i32) -> Instant {
+    Instant::now() + Duration::from_millis(millis.try_into().unwrap_or(0))
 }
 
 pub fn code_of<T>(outcome: &Result<T, ErrorCode>) -> i16 {

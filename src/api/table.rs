@@ -69,6 +69,7 @@ pub(super) static APIS: &[Api] = &[
     api(ApiKey::OffsetForLeaderEpoch, 2..=4, typed!(offset_for_leader_epoch)),
     api(ApiKey::DescribeConfigs, 1..=4, typed!(describe_configs)),
     api(ApiKey::AlterConfigs, 0..=2, typed!(alter_configs)),
+    api(ApiKey::AlterReplicaLogDirs, 1..=2, typed!(alter_replica_log_dirs)),
     api(ApiKey::DescribeLogDirs, 1..=5, typed!(describe_log_dirs)),
     api(ApiKey::CreatePartitions, 0..=3, typed!(create_partitions)),
     api(ApiKey::DeleteGroups, 0..=3, typed!(delete_groups)),

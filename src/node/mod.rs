@@ -1,13 +1,14 @@
 //! Starts a node, and stops it.
 
 mod directories;
+mod recovery;
 mod shard_thread;
 
-use std::io;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use directories::cannot_open;
+use recovery::Spare;
 use shard_thread::{Event, Phase, Plan, Reports};
 use tokio::sync::{mpsc, watch};
 
@@ -20,8 +21,8 @@ use crate::quorum::{self, Quorum};
 use crate::runtime;
 use crate::server::Bound;
 use crate::shard::{Commons, Memory};
-use crate::storage::{self, DataDirectory, HostDisk, Limits, Share};
-use crate::types::{Failure, Timestamp};
+use crate::storage::DataDirectory;
+use crate::types::Failure;
 
 /// What a shard may spend on tails, requests and replies, where the machine has twice that for each.
 const SHARD_MEMORY: u64 = 160 << 20;
@@ -54,44 +55,39 @@ impl Node {
         let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
         let addresses =
             listeners.iter().map(|bound| (bound.local, bound.listener.advertised_to(bound.local))).collect();
-        let (mut directories, quorum) = open_quorum(&settings).await?;
+        let (directories, quorum) = open_quorum(&settings).await?;
         let cluster = quorum.join().await?;
-        let directory = &mut directories[0];
-        directory.join(cluster).map_err(|error| cannot_open(directory, error))?;
-        let directory = &directories[0];
 
         let cpus = runtime::shard_cpus(config.cores);
         let shards = cpus.len();
         let memory = SHARD_MEMORY.min(allowance.memory / 2 / shards as u64);
         let descriptors =
             allowance.open_files.saturating_sub(OTHER_DESCRIPTORS.0 + OTHER_DESCRIPTORS.1 * shards as u64);
-        let unopenable = |error| cannot_open(directory, error);
-        let disk = HostDisk::new(&directory.path).map_err(unopenable)?;
-        let disk_bytes = disk.total_bytes().map_err(unopenable)?;
-        let limits = Limits::new(shards, memory * 6 / 10, disk_bytes, allowance.dirty_bytes, descriptors / 4);
-        let shares = recover(disk.clone(), limits, shards)?.map_err(unopenable)?;
+        let spare = Spare { tails: memory * 6 / 10, dirty: allowance.dirty_bytes, files: descriptors / 4 };
+        let (directories, recovered) = recovery::recover_all(directories, cluster, shards, spare)?;
         // Others make this node a leader as soon as it registers, so it recovers first.
         quorum.register(registration(&directories, &listeners, &settings)?).await?;
 
         let commons = Arc::new(Commons {
             settings_at_start: settings.clone(),
             quorum: quorum.handle().clone(),
-            data_dir: directory.path.canonicalize().map_err(unopenable)?,
-            disk,
-            max_open_files: usize::try_from(descriptors / 3 + JOURNAL_FILES * shards as u64)
-                .unwrap_or(usize::MAX),
+            directories: recovered.directories,
+            throttles: Default::default(),
+            max_open_files: usize::try_from(
+                descriptors / 3 + JOURNAL_FILES * (shards * directories.len()) as u64,
+            )
+            .unwrap_or(usize::MAX),
             mailboxes: (0..shards).map(|_| Default::default()).collect(),
             connections: (0..shards).map(|_| Default::default()).collect(),
         });
         let (phase, (reports, events)) = (watch::Sender::new(Phase::Serving), mpsc::unbounded_channel());
         let mut listeners = Some(listeners);
         let mut threads = Vec::new();
-        for (index, (share, cpu)) in shares.into_iter().zip(cpus).enumerate() {
+        for (index, (shares, cpu)) in recovered.shares.into_iter().zip(cpus).enumerate() {
             let plan = Plan {
                 index,
                 commons: commons.clone(),
-                share,
-                limits,
+                shares,
                 memory: Memory { requests: (memory / 4) as usize, replies: (memory * 15 / 100) as usize },
                 listeners: listeners.take().unwrap_or_default(),
                 max_connections: usize::try_from((descriptors / 3 * 2).max(16)).unwrap_or(usize::MAX),
@@ -189,9 +185,4 @@ fn registration(
         // The quorum knows it.
         peer: None,
     })
-}
-
-fn recover(disk: HostDisk, limits: Limits, shards: usize) -> Result<io::Result<Vec<Share>>, Failure> {
-    let recover = move || async move { storage::recover(&disk, limits, shards, Timestamp::now()).await };
-    join(runtime::start("recovery".into(), None, recover)?)
 }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures_util::future::select;
+use futures_util::future::{join_all, select, try_join_all};
 use tokio::sync::{mpsc, watch};
 
+use super::directories::go_on_without;
 use crate::runtime::{sleep, spawn, timeout};
 use crate::server::{Bound, accept_connections};
-use crate::shard::{Commons, Memory, Shard};
-use crate::storage::{Limits, Share, Store};
+use crate::shard::{Commons, Directory, Memory, Shard};
+use crate::storage::{HostDisk, Limits, Share, Store};
 use crate::types::Failure;
 
 /// How long a stop waits for clients to take their last replies.
@@ -38,8 +39,8 @@ pub enum Event {
 pub struct Plan {
     pub index: usize,
     pub commons: Arc<Commons>,
-    pub share: Share,
-    pub limits: Limits,
+    /// One for each of the directories.
+    pub shares: Vec<(Limits, Share)>,
     pub memory: Memory,
     pub listeners: Vec<Bound>,
     pub max_connections: usize,
@@ -68,18 +69,21 @@ impl Drop for Reports {
 
 impl Plan {
     pub async fn run(self) {
-        let Self { index, commons, share, limits, memory, listeners, max_connections, mut phase, reports } =
-            self;
+        let Self { index, commons, shares, memory, listeners, max_connections, mut phase, reports } = self;
         let reports = Rc::new(reports);
-        let store = match Store::open(commons.disk.clone(), limits, share).await {
-            Ok(store) => Rc::new(store),
+        let open = |(directory, (limits, share)): (&Directory, _)| {
+            Store::open(directory.disk.clone(), limits, share)
+        };
+        let stores: Vec<_> = match try_join_all(commons.directories.iter().zip(shares).map(open)).await {
+            Ok(stores) => stores.into_iter().map(Rc::new).collect(),
             Err(error) => {
                 return reports.send(Event::Failed(Failure::new(format!("cannot open a journal: {error}"))));
             }
         };
-        let shard = Shard::new(index, commons, store.clone(), memory);
-        let failures = reports.clone();
-        spawn(async move { failures.send(Event::Failed(store.run().await)) });
+        let shard = Shard::new(index, commons, stores.clone(), memory);
+        for (nth, store) in stores.iter().enumerate() {
+            spawn(run_store(shard.clone(), nth, store.clone(), reports.clone()));
+        }
         spawn(shard.clone().run());
         for bound in listeners {
             let shard = shard.clone();
@@ -103,9 +107,19 @@ impl Plan {
             let failure = Failure::new(format!("cannot write the last checkpoint: {error}"));
             Event::Failed(failure.help("nothing is lost: the next start replays the journal"))
         };
-        report_and_await(shard.store.checkpoint().await.map_or_else(failed, |()| Event::Done), Phase::Ended)
-            .await;
+        let checkpoints: Result<(), _> =
+            join_all(stores.iter().map(|store| store.checkpoint())).await.into_iter().collect();
+        report_and_await(checkpoints.map_or_else(failed, |()| Event::Done), Phase::Ended).await;
     }
+}
+
+async fn run_store(shard: Rc<Shard>, nth: usize, store: Rc<Store<HostDisk>>, reports: Rc<Reports>) {
+    let failure = store.run().await;
+    if nth == 0 {
+        return reports.send(Event::Failed(failure));
+    }
+    go_on_without(&failure);
+    shard.lose_directory(shard.commons.directories[nth].id);
 }
 
 async fn drain(shard: &Shard) {

@@ -1,10 +1,11 @@
 //! Gives a batch its place in the log, and decides whether its acknowledgement waits for a sync.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::BytesMut;
 
-use super::Partition;
+use super::{Partition, Receipt};
 use crate::config::{Compression, TimestampType, TopicConfig};
 use crate::storage::{Append, Disk, Sequenced};
 use crate::types::{ErrorCode, Offset, Refusal, Timestamp};
@@ -35,8 +36,6 @@ pub struct Appended {
     /// `NONE` unless the topic uses LogAppendTime.
     pub append_time: Timestamp,
     pub log_start: Offset,
-    /// The acknowledgement must wait for a sync.
-    pub synced: bool,
 }
 
 /// What a batch must meet before it may be appended to a topic with these settings.
@@ -66,10 +65,39 @@ pub fn admission_rules(config: &TopicConfig, now: Timestamp) -> Rules {
 }
 
 impl<D: Disk> Partition<D> {
+    /// Whether the disk is too full for this partition. The broker's own topics may use the reserve.
+    pub fn lacks_room(&self, now: Timestamp) -> bool {
+        self.store.is_full(now) && (!self.internal || self.store.is_stuck())
+    }
+
+    /// Appends a client's batch, if the disk and the replicas are up to it.
+    pub fn produce(
+        self: &Rc<Self>,
+        batch: BytesMut,
+        acks: Acks,
+        now: Timestamp,
+    ) -> Result<(Appended, Receipt<D>), Refusal> {
+        if self.lacks_room(now) {
+            return Err(Refusal::new(ErrorCode::KafkaStorageError, "the broker's disk is full"));
+        }
+        if acks == Acks::All && self.with_leader(|leader| leader.has_enough_in_sync()) == Some(false) {
+            return Err(Refusal::new(
+                ErrorCode::NotEnoughReplicas,
+                "fewer replicas are in sync than min.insync.replicas",
+            ));
+        }
+        self.append(batch, acks, now)
+    }
+
     /// Appends an admitted batch, unless it is a retry of one that is there. An error means that nothing was written.
-    /// It may be acknowledged once a ticket that is taken after this call is redeemed.
-    pub fn append(&self, mut batch: BytesMut, acks: Acks, now: Timestamp) -> Result<Appended, Refusal> {
-        let Self { log, store, .. } = self;
+    pub fn append(
+        self: &Rc<Self>,
+        mut batch: BytesMut,
+        acks: Acks,
+        now: Timestamp,
+    ) -> Result<(Appended, Receipt<D>), Refusal> {
+        let term = self.term().ok_or(ErrorCode::NotLeaderOrFollower)?;
+        let Self { log, store, .. } = &**self;
         let (config, rolling) = (self.config.borrow(), self.rolling.get());
         let header = Header::parse(&batch).ok_or(ErrorCode::CorruptMessage)?;
         if batch.len() > rolling.bytes as usize {
@@ -77,27 +105,30 @@ impl<D: Disk> Partition<D> {
                 format!("the batch has {} bytes, and segment.bytes is {}", batch.len(), rolling.bytes);
             return Err(Refusal::new(ErrorCode::RecordListTooLarge, message));
         }
-        let log_append_time = header.is_log_append_time();
+        let (log_append_time, last_delta) = (header.is_log_append_time(), header.last_offset_delta());
         let sequenced = log.check_sequence(header)?;
         let duplicate = sequenced != Sequenced::New;
         let (offset, timestamp) = match sequenced {
             Sequenced::Duplicate { offset, timestamp } => (offset, timestamp),
             Sequenced::New => {
                 let place = (log.end(), header.max_timestamp());
-                stamp(&mut batch, log.end(), self.epoch.get());
+                stamp(&mut batch, log.end(), term);
                 store.append(log, Append { batch, rolling, now });
                 place
             }
         };
         // A duplicate waits like its original, which may still be on its way to the disk.
         let flush_is_due = |limit| duplicate || log.records_since_sync().unsigned_abs() >= limit;
-        let synced =
-            (acks == Acks::All && !config.write_caching) || config.flush_messages.is_some_and(flush_is_due);
+        let synced = (acks == Acks::All && !self.write_caching.get())
+            || config.flush_messages.is_some_and(flush_is_due);
         if synced {
             store.request_sync(log);
         }
         let append_time = if log_append_time { timestamp } else { Timestamp::NONE };
-        Ok(Appended { offset, append_time, log_start: log.start(), synced })
+        self.call_followers();
+        let receipt =
+            Receipt { partition: self.clone(), term, end: offset + i64::from(last_delta) + 1, acks, synced };
+        Ok((Appended { offset, append_time, log_start: log.start() }, receipt))
     }
 
     /// After an append: how long until `flush` is due, unless that is already being timed.
@@ -110,6 +141,7 @@ impl<D: Disk> Partition<D> {
         self.flush_pending.set(false);
         if self.log.records_since_sync() > 0 {
             self.store.request_sync(&self.log);
+            self.call_followers();
         }
     }
 }

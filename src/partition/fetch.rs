@@ -1,8 +1,8 @@
 //! What a consumer gets from one partition.
 
-use super::Partition;
+use super::{Partition, Role};
 use crate::storage::{Disk, ReadLimits, Records};
-use crate::types::{ErrorCode, LeaderEpoch, Offset};
+use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset};
 use crate::wire::fetch::DivergingEpoch;
 
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +12,8 @@ pub struct Wanted {
     pub leader_epoch: LeaderEpoch,
     /// The epoch of the last batch that the consumer has read.
     pub last_read_epoch: LeaderEpoch,
+    /// A replica in the consumer's rack. Only a consumer that has one may read from a follower.
+    pub nearby: Option<NodeId>,
 }
 
 pub struct Fetched<F> {
@@ -20,11 +22,24 @@ pub struct Fetched<F> {
     pub log_start: Offset,
     /// Where the consumer's idea of the log parts from ours. It then gets no records.
     pub diverging: Option<DivergingEpoch>,
+    /// The replica that the consumer should read from. It then gets no records.
+    pub redirect: Option<NodeId>,
 }
 
 impl<D: Disk> Partition<D> {
     fn check_position(&self, wanted: Wanted) -> Result<Option<DivergingEpoch>, ErrorCode> {
         self.check_epoch(wanted.leader_epoch)?;
+        match *self.role.borrow() {
+            Role::Leader(_) => {}
+            // Only the leader can tell a consumer that its position is wrong.
+            Role::Follower { in_sync: true, .. }
+                if wanted.nearby.is_some()
+                    && (self.log.start()..=self.log.end()).contains(&wanted.offset) =>
+            {
+                return Ok(None);
+            }
+            Role::Follower { .. } | Role::Gone => return Err(ErrorCode::NotLeaderOrFollower),
+        }
         if wanted.offset < self.log.start() {
             return Err(ErrorCode::OffsetOutOfRange);
         }
@@ -38,30 +53,49 @@ impl<D: Disk> Partition<D> {
         if wanted.offset > self.log.end() { Err(ErrorCode::OffsetOutOfRange) } else { Ok(None) }
     }
 
+    /// The follower in the consumer's rack, if that is in sync and has what the consumer wants next.
+    fn redirect(&self, wanted: Wanted) -> Option<NodeId> {
+        let nearby = wanted.nearby?;
+        let holding = self.with_leader(|leader| leader.holdings().find(|&(node, _)| node == nearby))??.1;
+        (holding.start..=holding.written).contains(&wanted.offset).then_some(nearby)
+    }
+
     /// How many bytes count towards a fetch's `min_bytes`, or `None` if it should be answered now.
     pub async fn available(&self, wanted: Wanted) -> Option<u32> {
-        if self.check_position(wanted) != Ok(None) {
+        if self.check_position(wanted) != Ok(None) || self.redirect(wanted).is_some() {
             return None;
         }
-        let readable =
-            self.store.readable(&self.log, wanted.offset).await.ok().filter(|&bytes| bytes < u32::MAX)?;
+        let readable = self
+            .store
+            .readable(&self.log, wanted.offset..self.high_watermark())
+            .await
+            .ok()
+            .filter(|&bytes| bytes < u32::MAX)?;
         Some(readable.min(wanted.max_bytes.max(1)))
     }
 
     pub async fn fetch(&self, wanted: Wanted, limits: ReadLimits) -> Result<Fetched<D::File>, ErrorCode> {
         let diverging = self.check_position(wanted)?;
+        let redirect = self.redirect(wanted).filter(|_| diverging.is_none());
         let limits = ReadLimits { bytes: limits.bytes.min(wanted.max_bytes), ..limits };
         let mut records = Records::default();
         if diverging.is_none()
+            && redirect.is_none()
             && wanted.offset < self.high_watermark()
             && (limits.bytes > 0 || limits.at_least_one)
         {
-            let read = self.store.read(&self.log, wanted.offset, limits).await;
+            let read = self.store.read(&self.log, wanted.offset..self.high_watermark(), limits).await;
             // The log may have been trimmed meanwhile.
             self.check_position(wanted)?;
             records = read.map_err(|error| self.read_failed(error))?;
         }
-        Ok(Fetched { records, high_watermark: self.high_watermark(), log_start: self.log.start(), diverging })
+        Ok(Fetched {
+            records,
+            high_watermark: self.high_watermark(),
+            log_start: self.log.start(),
+            diverging,
+            redirect,
+        })
     }
 
     /// A fetch whose outcome holds no file open. Only a first batch may exceed `limits.memory`.

@@ -1,49 +1,175 @@
-//! A partition that this node leads: its log, joined to its topic's settings and its leader epoch.
+//! A replica on this node: its log, joined to its topic's settings and to its role in replication.
 //!
-//! It takes the time as an argument and reaches the disk only through its store.
+//! [`Replicas`] holds those of one shard and has them follow the metadata. Everything here takes the time and messages
+//! as arguments, and reaches the disk only through a store, so the simulation runs the same code as a shard.
 
 mod append;
+mod feed;
 mod fetch;
+mod following;
+mod leading;
+mod moving;
+mod news;
 mod offsets;
+mod receipt;
+mod replicas;
+#[cfg(test)]
+mod simulation;
+mod view;
 
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 pub use append::{Acks, Appended, admission_rules};
+pub use feed::{Feed, Feeds, Sent};
 pub use fetch::{Fetched, Wanted};
+pub use following::Received;
+pub use leading::Reported;
 pub use offsets::{Listed, OffsetQuery};
+pub use receipt::Receipt;
+pub use replicas::Replicas;
+pub use view::View;
 
 use crate::config::TopicConfig;
+use crate::metadata::{self, LogEnd};
+use crate::replication::{Leader, LogFacts, Marks};
 use crate::storage::{Compaction, Disk, HostDisk, Log, Retention, Rolling, Store};
-use crate::types::{ErrorCode, LeaderEpoch, Offset, Timestamp};
+use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, Timestamp};
+
+enum Role {
+    Leader(Leader),
+    /// Of no node, while the partition has no leader.
+    Follower {
+        leader: NodeId,
+        in_sync: bool,
+    },
+    /// The replica has left this node or this directory, or the directory has failed.
+    Gone,
+}
 
 pub struct Partition<D: Disk = HostDisk> {
     pub log: Rc<Log<D>>,
-    store: Rc<Store<D>>,
+    pub store: Rc<Store<D>>,
+    feeds: Rc<Feeds<D::File>>,
+    node: NodeId,
+    internal: bool,
     config: RefCell<Arc<TopicConfig>>,
+    /// From the metadata and not from this node's settings, since elections rely on it.
+    write_caching: Cell<bool>,
     epoch: Cell<LeaderEpoch>,
+    role: RefCell<Role>,
     rolling: Cell<Rolling>,
     /// `flush.ms` is running.
     flush_pending: Cell<bool>,
 }
 
-impl<D: Disk> Partition<D> {
-    pub fn new(store: Rc<Store<D>>, log: Rc<Log<D>>, config: Arc<TopicConfig>, epoch: LeaderEpoch) -> Self {
-        let rolling = rolling(&config).into();
-        Self { log, store, config: config.into(), epoch: epoch.into(), rolling, flush_pending: false.into() }
+impl<D: Disk> LogFacts for Log<D> {
+    fn marks(&self) -> Marks {
+        Marks { start: self.start(), watermark: self.watermark(), sync_through: self.sync_through() }
     }
 
-    pub fn update(&self, config: Arc<TopicConfig>, epoch: LeaderEpoch) {
-        self.rolling.set(rolling(&config));
-        self.config.replace(config);
-        self.epoch.set(epoch);
+    fn end(&self) -> Offset {
+        Log::end(self)
+    }
+
+    fn end_of_epoch(&self, asked: LeaderEpoch) -> LogEnd {
+        let (epoch, offset) = Log::end_of_epoch(self, asked);
+        LogEnd { epoch, offset }
+    }
+}
+
+impl<D: Disk> Partition<D> {
+    /// It has no role until its first `update`.
+    fn new(
+        store: Rc<Store<D>>,
+        log: Rc<Log<D>>,
+        feeds: Rc<Feeds<D::File>>,
+        view: &View,
+        topic: &metadata::Topic,
+    ) -> Self {
+        let config = view.config(topic);
+        Self {
+            log,
+            store,
+            feeds,
+            node: view.node(),
+            internal: topic.internal,
+            rolling: rolling(&config).into(),
+            config: config.into(),
+            write_caching: false.into(),
+            epoch: LeaderEpoch::NONE.into(),
+            role: Role::Gone.into(),
+            flush_pending: false.into(),
+        }
+    }
+
+    fn update(&self, view: &View, topic: &metadata::Topic, state: &metadata::Partition, now: Instant) {
+        let (config, policy) = (view.config(topic), view.image.policy(topic));
+        let min_in_sync = policy.min_in_sync(state.replication_factor());
+        self.write_caching.set(policy.write_caching);
+        if !Arc::ptr_eq(&self.config.borrow(), &config) {
+            self.rolling.set(rolling(&config));
+            self.config.replace(config);
+        }
+        let same_term = self.epoch.replace(state.leader_epoch) == state.leader_epoch;
+        match &mut *self.role.borrow_mut() {
+            role if state.leader != view.node() => {
+                if !matches!(role, Role::Follower { .. }) {
+                    self.log.set_ceiling(self.log.watermark());
+                }
+                *role = Role::Follower { leader: state.leader, in_sync: state.isr.contains(&view.node()) };
+            }
+            Role::Leader(leader) if same_term => leader.handle_state(state, min_in_sync, self.log.end(), now),
+            role => {
+                // Any batch may be one whose producer asked the last leader for a sync, and has yet to hear of it.
+                if !policy.write_caching && self.log.records_since_sync() > 0 {
+                    self.store.request_sync(&self.log);
+                }
+                *role = Role::Leader(Leader::new(state, min_in_sync, self.log.end(), now));
+            }
+        }
+        self.review_watermark();
+        self.call_followers();
+        if !same_term {
+            self.log.wake_watchers();
+        }
+    }
+
+    fn retire(&self) {
+        self.role.replace(Role::Gone);
+        self.log.set_ceiling(self.log.watermark());
+        self.log.wake_watchers();
+        self.store.progress().notify();
+    }
+
+    fn with_leader<T>(&self, look: impl FnOnce(&mut Leader) -> T) -> Option<T> {
+        match &mut *self.role.borrow_mut() {
+            Role::Leader(leader) => Some(look(leader)),
+            _ => None,
+        }
+    }
+
+    /// The epoch in which this node leads, if it does.
+    pub fn term(&self) -> Option<LeaderEpoch> {
+        self.with_leader(|_| self.epoch.get())
+    }
+
+    /// Whether this node leads, and its watermark covers all that earlier leaders committed.
+    pub fn is_established(&self) -> bool {
+        self.with_leader(|leader| leader.is_established(self.log.watermark())) == Some(true)
     }
 
     /// The end of what consumers may read.
     pub fn high_watermark(&self) -> Offset {
-        self.log.settled()
+        self.log.watermark()
+    }
+
+    pub fn log_end(&self) -> LogEnd {
+        let epoch = self.log.last_epoch().filter(|_| self.log.start() < self.log.end());
+        LogEnd { epoch: epoch.unwrap_or(LeaderEpoch::NONE), offset: self.log.end() }
     }
 
     /// Refuses a client that knows of another leader epoch than ours.
@@ -64,11 +190,14 @@ impl<D: Disk> Partition<D> {
         ErrorCode::KafkaStorageError
     }
 
-    /// Applies `retention.ms` and `retention.bytes`. Says whether a checkpoint must follow.
-    pub fn expire(&self, now: Timestamp) -> bool {
+    /// Applies `retention.ms` and `retention.bytes`. Followers take their start from the leader.
+    pub fn expire(&self, now: Timestamp) {
         let config = self.config.borrow();
         let retention = Retention { age: config.retention, bytes: config.retention_bytes };
-        config.delete && self.store.expire(&self.log, retention, now)
+        if config.delete && self.term().is_some() && self.store.expire(&self.log, retention, now) {
+            self.store.want_checkpoint();
+            self.call_followers();
+        }
     }
 
     /// How the log is to be compacted, if it is.
@@ -87,14 +216,27 @@ impl<D: Disk> Partition<D> {
     /// Deletes the records below `offset`, or all with `NONE`, and returns the new start. A checkpoint must follow.
     pub fn delete_before(&self, offset: Offset) -> Result<Offset, ErrorCode> {
         let offset = if offset == Offset::NONE { self.high_watermark() } else { offset };
-        if self.config.borrow().compact && !self.config.borrow().delete {
+        if !self.config.borrow().delete {
             return Err(ErrorCode::PolicyViolation);
+        }
+        if !self.is_established() {
+            return Err(ErrorCode::LeaderNotAvailable);
         }
         if !(Offset(0)..=self.high_watermark()).contains(&offset) {
             return Err(ErrorCode::OffsetOutOfRange);
         }
         self.store.trim(&self.log, offset);
+        self.call_followers();
         Ok(self.log.start())
+    }
+
+    /// Waits until no replica that could be elected starts below `start`.
+    pub async fn trimmed_everywhere(&self, start: Offset) -> Result<(), ErrorCode> {
+        let outcome = || match self.with_leader(|leader| leader.holdings().all(|(_, it)| it.start >= start)) {
+            Some(everywhere) => everywhere.then_some(Ok(())),
+            None => Some(Err(ErrorCode::NotLeaderOrFollower)),
+        };
+        self.store.progress().until_some(outcome).await
     }
 }
 

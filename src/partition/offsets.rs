@@ -52,6 +52,12 @@ impl<D: Disk> Partition<D> {
         self.check_epoch(known_epoch)?;
         let position = |offset, epoch| Ok(Listed { offset, timestamp: Timestamp::NONE, epoch });
         let found = match query {
+            // An answer could be lower than one that the last leader gave.
+            OffsetQuery::Latest | OffsetQuery::Time(_) | OffsetQuery::LargestTimestamp
+                if !self.is_established() =>
+            {
+                return Err(ErrorCode::OffsetNotAvailable);
+            }
             OffsetQuery::Earliest => {
                 let start = self.log.start();
                 return position(start, self.log.epoch_at(start).unwrap_or(self.epoch.get()));

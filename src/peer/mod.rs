@@ -4,16 +4,20 @@
 //! connection then carries calls, and a replication connection is handed to a shard.
 
 mod calls;
+mod channel;
 mod frame;
 mod handshake;
+mod pushes;
 mod secret;
 mod socket;
 #[cfg(test)]
 mod tests;
 
 pub use calls::{CallError, Caller, answer_calls};
+pub use channel::{Channel, Frames};
 pub use frame::MAX_MESSAGE_BYTES;
 pub use handshake::Hello;
+pub use pushes::{Answer, Pushes};
 pub use secret::Secret;
 use serde::{Deserialize, Serialize};
 pub use socket::{Greeted, Listener, dial};

@@ -1,13 +1,14 @@
 //! A produce on its way through the shards: checked where it arrives, and appended by its partition's owner.
 
 use std::rc::Rc;
+use std::time::Instant;
 
 use bytes::BytesMut;
 
 use super::Shard;
-use crate::partition::{Acks, Appended, Partition};
+use crate::partition::{Acks, Appended, Partition, Receipt};
 use crate::runtime::{sleep, spawn, unblock};
-use crate::types::{ErrorCode, PartitionId, Refusal, Timestamp};
+use crate::types::{PartitionId, Refusal, Timestamp};
 use crate::wire::{self, Rejection, Rules, Scratch};
 
 /// The most bytes that a shard decompresses for one batch by itself.
@@ -32,42 +33,47 @@ impl Shard {
         work.await
     }
 
-    /// Appends admitted batches to partitions of this shard, now. The future says when they may be acknowledged.
+    /// Appends admitted batches to partitions of this shard, now. The future ends when they may be acknowledged, or at
+    /// the deadline.
     pub fn produce(
-        self: Rc<Self>,
+        &self,
         batches: Vec<(PartitionId, BytesMut)>,
         acks: Acks,
         now: Timestamp,
-    ) -> impl Future<Output = Vec<Result<Appended, Box<Rejection>>>> {
-        let (full, mut synced) = (self.store.is_full(now), false);
+        deadline: Instant,
+    ) -> impl Future<Output = Vec<Result<Appended, Box<Rejection>>>> + use<> {
+        let mut receipts = Vec::with_capacity(batches.len());
         let mut append = |(id, batch)| {
             let partition = self.partition(id)?;
-            if full {
-                return Err(Refusal::new(ErrorCode::KafkaStorageError, "the broker's disk is full"));
-            }
-            let appended = self.append(&partition, batch, acks, now)?;
-            synced |= appended.synced;
+            let (appended, receipt) = partition.produce(batch, acks, now)?;
+            Self::time_flush(&partition);
+            receipts.push(receipt);
             Ok(appended)
         };
-        let outcomes =
-            batches.into_iter().map(|each| append(each).map_err(|refusal| Box::new(refusal.into())));
-        let outcomes = outcomes.collect();
-        let ticket = self.store.ticket(synced);
+        let rejected = |refusal: Refusal| Box::new(refusal.into());
+        let mut outcomes: Vec<_> = batches.into_iter().map(|each| append(each).map_err(rejected)).collect();
         async move {
-            self.store.redeem(ticket).await;
-            self.store.room().await;
+            for (outcome, receipt) in outcomes.iter_mut().filter(|outcome| outcome.is_ok()).zip(receipts) {
+                if let Err(code) = receipt.redeem_by(deadline).await {
+                    *outcome = Err(rejected(code.into()));
+                }
+            }
             outcomes
         }
     }
 
+    /// Appends a batch of the broker's own. It goes in even while too few replicas are in sync, and commits later.
     pub(super) fn append(
-        &self,
         partition: &Rc<Partition>,
         batch: BytesMut,
-        acks: Acks,
         now: Timestamp,
-    ) -> Result<Appended, Refusal> {
-        let appended = partition.append(batch, acks, now)?;
+    ) -> Result<Receipt, Refusal> {
+        let (_, receipt) = partition.append(batch, Acks::All, now)?;
+        Self::time_flush(partition);
+        Ok(receipt)
+    }
+
+    fn time_flush(partition: &Rc<Partition>) {
         if let Some(interval) = partition.start_flush_timer() {
             let partition = Rc::downgrade(partition);
             spawn(async move {
@@ -75,6 +81,5 @@ impl Shard {
                 partition.upgrade().inspect(|partition| partition.flush());
             });
         }
-        Ok(appended)
     }
 }

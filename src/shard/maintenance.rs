@@ -1,6 +1,5 @@
 //! What a shard does for its partitions from time to time.
 
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join;
@@ -34,7 +33,7 @@ impl Shard {
     /// Sleeps for as long as a setting says, which may change meanwhile.
     async fn wait(&self, interval: impl Fn(&BrokerConfig) -> Duration) {
         let (start, interval) =
-            (Instant::now(), || interval(self.view.borrow().settings.broker()).max(MIN_INTERVAL));
+            (Instant::now(), || interval(self.replicas.view().settings.broker()).max(MIN_INTERVAL));
         loop {
             let planned = interval();
             let changed = self.view_changed.until(|| interval() != planned);
@@ -44,19 +43,15 @@ impl Shard {
         }
     }
 
-    fn all_partitions(&self) -> Vec<Rc<Partition>> {
-        self.partitions.borrow().values().cloned().collect()
-    }
-
     /// Gives each log that needs it one pass, the dirtiest first. Says whether any has more to clean.
     async fn compact(&self) -> bool {
         let (cleaner, mut pace) = (self.view().settings.broker().cleaner.clone(), Pace::default());
         let due = |partition: &Partition| {
             let policy = partition.compaction().filter(|_| cleaner.enabled)?;
-            Some((self.store.compaction_urgency(&partition.log, &policy, Timestamp::now())?, policy))
+            Some((partition.store.compaction_urgency(&partition.log, &policy, Timestamp::now())?, policy))
         };
         let mut dirty = Vec::new();
-        for partition in self.all_partitions() {
+        for partition in self.replicas.all() {
             dirty.extend(due(&partition).map(|(urgency, _)| (urgency, partition)));
             pace.step().await;
         }
@@ -66,7 +61,7 @@ impl Shard {
         for (_, partition) in dirty {
             // Its settings may have changed during the earlier passes.
             let Some((_, policy)) = due(&partition) else { continue };
-            match self.store.compact(&partition.log, &policy, memory, Timestamp::now()).await {
+            match partition.store.compact(&partition.log, &policy, memory, Timestamp::now()).await {
                 Ok(pass) => more |= pass.partial && pass.records > 0,
                 Err(error) => tracing::error!("cannot compact partition {}: {error}", partition.log.id),
             }
@@ -77,15 +72,11 @@ impl Shard {
     async fn expire(&self) {
         let now = Timestamp::now();
         let producers_since = now - self.view().settings.broker().producer_id_expiration;
-        let (mut dropped, mut pace) = (false, Pace::default());
-        for partition in self.all_partitions() {
+        let mut pace = Pace::default();
+        for partition in self.replicas.all() {
             partition.log.forget_producers_quiet_since(producers_since);
-            dropped |= partition.expire(now);
+            partition.expire(now);
             pace.step().await;
-        }
-        if dropped {
-            // The store logs a checkpoint that fails, and tries it again.
-            drop(self.store.checkpoint().await);
         }
     }
 }

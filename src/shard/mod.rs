@@ -5,8 +5,10 @@
 mod appending;
 mod groups;
 mod maintenance;
+mod metadata;
+mod replicating;
 mod routing;
-mod view;
+mod throttle;
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -14,23 +16,24 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::time::Instant;
 
-use foldhash::HashMap;
-use futures_util::future::join3;
+use futures_util::future::join5;
 use futures_util::lock::Mutex;
 use groups::Groups;
 pub use groups::Home;
 pub use routing::Job;
+pub use throttle::Throttles;
 use tokio::sync::watch;
-pub use view::View;
 
 use crate::config::Settings;
 use crate::metadata::Image;
-use crate::partition::Partition;
+use crate::partition::Replicas;
+pub use crate::partition::View;
 use crate::quorum::QuorumHandle;
 use crate::runtime::{Budget, Condition, Loans, Mailbox};
 use crate::storage::{HostDisk, Store};
-use crate::types::{PartitionId, ProducerId, Refusal};
+use crate::types::{DirectoryId, ProducerId, Refusal};
 use crate::wire::Scratch;
 
 /// How many messages one shard may have outstanding with another.
@@ -43,13 +46,21 @@ const SESSION_PARTITIONS: usize = 500_000;
 pub struct Commons {
     pub settings_at_start: Settings,
     pub quorum: QuorumHandle,
-    pub data_dir: PathBuf,
-    pub disk: HostDisk,
+    /// The first holds the metadata.
+    pub directories: Vec<Directory>,
+    pub throttles: Throttles,
     /// With more files open than this, replies hold none.
     pub max_open_files: usize,
     pub mailboxes: Vec<Mailbox<Job>>,
     /// How many connections each shard has.
     pub connections: Vec<AtomicUsize>,
+}
+
+/// One of `log.dirs` that could be opened.
+pub struct Directory {
+    pub id: DirectoryId,
+    pub path: PathBuf,
+    pub disk: HostDisk,
 }
 
 /// The bytes that one shard may spend on connections.
@@ -77,14 +88,11 @@ pub struct Budgets {
 pub struct Shard {
     pub index: usize,
     pub commons: Arc<Commons>,
-    pub store: Rc<Store<HostDisk>>,
+    pub replicas: Replicas,
     pub budgets: Budgets,
     pub scratch: RefCell<Scratch>,
     images: RefCell<watch::Receiver<Arc<Image>>>,
-    view: RefCell<Rc<View>>,
     view_changed: Condition,
-    /// Those that have been used or hold data. The others cost nothing.
-    partitions: RefCell<HashMap<PartitionId, Rc<Partition>>>,
     groups: Groups,
     producer_ids: Mutex<Range<i64>>,
     stopping: Cell<bool>,
@@ -93,7 +101,13 @@ pub struct Shard {
 
 impl Shard {
     /// The quorum must have applied this start's registration, since logs that its image lacks are deleted.
-    pub fn new(index: usize, commons: Arc<Commons>, store: Rc<Store<HostDisk>>, memory: Memory) -> Rc<Self> {
+    /// There is a store for each of the directories.
+    pub fn new(
+        index: usize,
+        commons: Arc<Commons>,
+        stores: Vec<Rc<Store<HostDisk>>>,
+        memory: Memory,
+    ) -> Rc<Self> {
         let mut images = commons.quorum.images();
         let view = View::new(images.borrow_and_update().clone(), &commons.settings_at_start);
         let shards = commons.mailboxes.len();
@@ -107,29 +121,32 @@ impl Shard {
             session_partitions: Budget::new(SESSION_PARTITIONS),
             messages: (0..shards).map(|_| Budget::new(MESSAGES_PER_PEER)).collect(),
         };
-        let shard = Rc::new(Self {
+        let stores = commons.directories.iter().map(|directory| directory.id).zip(stores).collect();
+        Rc::new(Self {
             index,
             commons,
-            store,
+            replicas: Replicas::new((index, shards), stores, view, Instant::now()),
             budgets,
             scratch: RefCell::default(),
             images: images.into(),
-            view: Rc::new(view).into(),
             view_changed: Condition::default(),
-            partitions: RefCell::default(),
             groups: Groups::default(),
             producer_ids: Mutex::new(0..0),
             stopping: Cell::new(false),
             stop: Condition::default(),
-        });
-        shard.adopt_logs();
-        shard.load_coordinators();
-        shard
+        })
     }
 
     /// Does the shard's own work, for ever.
     pub async fn run(self: Rc<Self>) {
-        join3(self.receive_jobs(), self.follow_metadata(), self.maintain()).await;
+        join5(
+            self.receive_jobs(),
+            self.follow_metadata(),
+            self.replicate(),
+            self.host_coordinators(),
+            self.maintain(),
+        )
+        .await;
     }
 
     pub async fn new_producer_id(&self) -> Result<ProducerId, Refusal> {
@@ -139,6 +156,13 @@ impl Shard {
                 Some(id) => return Ok(ProducerId(id)),
                 None => *ids = self.commons.quorum.allocate_producer_ids().await?,
             }
+        }
+    }
+
+    /// Takes a failed data directory's replicas offline, on every shard.
+    pub fn lose_directory(&self, directory: DirectoryId) {
+        for mailbox in &self.commons.mailboxes {
+            mailbox.send(Box::new(move |shard| shard.replicas.lose_directory(directory)));
         }
     }
 

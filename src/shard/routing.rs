@@ -105,8 +105,21 @@ impl Shard {
         }
     }
 
-    /// Runs `work` on each target's partition, wherever that is.
+    /// Runs `work` on each target's partition, on whichever shard that is, if this node leads it.
     pub async fn on_owners<A: Send + 'static, T: Send + 'static>(
+        self: &Rc<Self>,
+        targets: Vec<Result<(PartitionId, A), ErrorCode>>,
+        work: impl AsyncFn(&Shard, &Partition, A) -> Result<T, ErrorCode> + Clone + Send + 'static,
+    ) -> Vec<Result<T, ErrorCode>> {
+        let if_leading = async move |shard: &Shard, partition: &Partition, argument| {
+            partition.term().ok_or(ErrorCode::NotLeaderOrFollower)?;
+            work(shard, partition, argument).await
+        };
+        self.on_replicas(targets, if_leading).await
+    }
+
+    /// Like `on_owners`, for followers too.
+    pub async fn on_replicas<A: Send + 'static, T: Send + 'static>(
         self: &Rc<Self>,
         targets: Vec<Result<(PartitionId, A), ErrorCode>>,
         work: impl AsyncFn(&Shard, &Partition, A) -> Result<T, ErrorCode> + Clone + Send + 'static,
@@ -114,7 +127,7 @@ impl Shard {
         let on_share = move |shard: Rc<Shard>, share: Vec<(PartitionId, A)>| async move {
             let (mut outcomes, mut pace) = (Vec::with_capacity(share.len()), Pace::default());
             for (id, argument) in share {
-                outcomes.push(async { work(&shard, &*shard.partition(id)?, argument).await }.await);
+                outcomes.push(async { work(&shard, &*shard.replicas.served(id)?, argument).await }.await);
                 pace.step().await;
             }
             outcomes

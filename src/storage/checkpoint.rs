@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use super::layout::CHECKPOINTS;
@@ -89,7 +90,7 @@ impl<D: Disk> Store<D> {
         let Checkpoints { begun, ended, progress, .. } = &self.checkpoints;
         let number = begun.get() + 1;
         self.want_checkpoint();
-        progress.until(|| ended.borrow().0 >= number).await;
+        self.unless_failed(progress.until(|| ended.borrow().0 >= number).map(Ok)).await?;
         ended.borrow().1.as_deref().map_or(Ok(()), |error| Err(io::Error::other(error)))
     }
 

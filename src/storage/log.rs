@@ -188,10 +188,12 @@ impl<D: Disk> Log<D> {
     }
 
     /// Lets the watermark go up to `ceiling` and no further. With `Offset::MAX` this is the only replica that counts.
-    pub fn set_ceiling(&self, ceiling: Offset) {
+    /// Returns the ceiling that this replaces.
+    pub fn set_ceiling(&self, ceiling: Offset) -> Offset {
         let mut state = self.state.borrow_mut();
-        state.ceiling = ceiling;
+        let old = std::mem::replace(&mut state.ceiling, ceiling);
         state.raise_watermark();
+        old
     }
 
     /// How many records follow the last one that a sync was asked for.

@@ -32,7 +32,7 @@ mod upkeep;
 #[cfg(test)]
 pub(crate) mod sim_disk;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub use commit::{Append, Rolling, Ticket};
 pub use compaction::{Compacted, Compaction};

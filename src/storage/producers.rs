@@ -130,10 +130,7 @@ impl Producers {
                     self.forget_quietest();
                 }
                 let batches = [stored; REMEMBERED_BATCHES];
-                self.known.insert(
-                    id,
-                    Producer { epoch: batch.producer_epoch(), last_seen: now, batches },
-                );
+                self.known.insert(id, Producer { epoch: batch.producer_epoch(), last_seen: now, batches });
             }
         }
     }
@@ -169,7 +166,8 @@ impl Producers {
     }
 
     fn forget_quietest(&mut self) {
-        let mut offsets: Vec<Offset> = self.known.values().map(|producer| producer.batches[0].offset).collect();
+        let mut offsets: Vec<Offset> =
+            self.known.values().map(|producer| producer.batches[0].offset).collect();
         let oldest_kept = *offsets.select_nth_unstable(MAX_PRODUCERS / 10).1;
         self.known.retain(|_, producer| producer.batches[0].offset >= oldest_kept);
     }
@@ -179,9 +177,10 @@ impl Producers {
         self.known.shrink_to(self.known.len() * 2);
     }
 
-    /// Where each producer's last batch starts.
+    /// Where each producer's last batch starts, and each that a truncation may make its last again.
     pub fn last_batches(&self) -> impl Iterator<Item = Offset> {
-        self.known.values().map(|producer| producer.batches[0].offset)
+        let earlier = self.undo.iter().filter_map(|(_, _, before)| before.as_ref());
+        self.known.values().chain(earlier).map(|producer| producer.batches[0].offset)
     }
 
     pub fn summaries(&self) -> impl Iterator<Item = ProducerSummary> {

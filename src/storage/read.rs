@@ -38,7 +38,7 @@ pub struct FileRange<F> {
 pub struct Records<F> {
     pub in_file: Option<FileRange<F>>,
     pub in_memory: Bytes,
-    /// The offset that the next read starts from.
+    /// The offset after the last batch.
     pub end: Offset,
 }
 
@@ -103,7 +103,13 @@ async fn retrying<D: Disk, T>(
 
 impl<D: Disk> Store<D> {
     /// Where the batch that holds `offset` begins, or the next after a gap. It is `limit` if there is none before that.
-    async fn position(&self, log: &Log<D>, segment: &Rc<Segment<D>>, offset: Offset, limit: u32) -> io::Result<u32> {
+    async fn position(
+        &self,
+        log: &Log<D>,
+        segment: &Rc<Segment<D>>,
+        offset: Offset,
+        limit: u32,
+    ) -> io::Result<u32> {
         if let Some(position) = log.state.borrow().known_position(segment, offset) {
             return Ok(position.min(limit));
         }
@@ -113,7 +119,11 @@ impl<D: Disk> Store<D> {
     }
 
     /// The first segment with any of `offsets`, and where they end in it.
-    async fn extent(&self, log: &Log<D>, offsets: Range<Offset>) -> io::Result<Option<(Rc<Segment<D>>, Mark)>> {
+    async fn extent(
+        &self,
+        log: &Log<D>,
+        offsets: Range<Offset>,
+    ) -> io::Result<Option<(Rc<Segment<D>>, Mark)>> {
         let found = log.state.borrow().segment_from(offsets.start).filter(|_| !offsets.is_empty());
         let Some((segment, mut end)) = found else { return Ok(None) };
         if offsets.end < end.offset {
@@ -172,16 +182,22 @@ impl<D: Disk> Store<D> {
             return Ok(Records::default());
         };
         let cap = start.saturating_add(limits.bytes);
-        let crosses_cap = |position, batch: Header| position + batch.size() as u32 > cap;
-        if cap < end.position
-            && let Some(cut) =
-                self.seek(&segment, end.position, |entry| entry.position <= cap, crosses_cap).await?
-        {
-            (end.offset, end.position) = if cut.position == start && limits.at_least_one {
-                (cut.next_offset, cut.position + cut.size)
-            } else {
-                (cut.base_offset, cut.position)
+        if cap < end.position {
+            let crosses_cap = |position, batch: Header| position + batch.size() as u32 > cap;
+            let over = self.seek(&segment, end.position, |entry| entry.position <= cap, crosses_cap).await?;
+            let over = over.ok_or(ErrorKind::NotFound)?;
+            let last = match over.position == start {
+                true if limits.at_least_one => over,
+                true => return Ok(Records::default()),
+                // A gap may follow the batch before it, so only that one knows where the read ends.
+                false => {
+                    let is_last = |position, batch: Header| position + batch.size() as u32 >= over.position;
+                    let last =
+                        self.seek(&segment, over.position, |entry| entry.position < over.position, is_last);
+                    last.await?.ok_or(ErrorKind::NotFound)?
+                }
             };
+            (end.offset, end.position) = (last.next_offset, last.position + last.size);
         }
         log.state.borrow_mut().remember(end);
 
@@ -235,7 +251,9 @@ impl<D: Disk> Store<D> {
         time: Timestamp,
     ) -> io::Result<Option<Vec<u8>>> {
         loop {
-            let Some((segment, end)) = self.extent(log, from..log.watermark()).await? else { return Ok(None) };
+            let Some((segment, end)) = self.extent(log, from..log.watermark()).await? else {
+                return Ok(None);
+            };
             if segment.latest() >= time {
                 let not_past = |entry: &Entry| entry.latest_before < time || entry.offset <= from;
                 let wanted = |_, batch: Header| batch.max_timestamp() >= time && batch.next_offset() > from;
@@ -256,7 +274,9 @@ impl<D: Disk> Store<D> {
         let (start, mut latest) = (log.start(), Timestamp::NONE);
         let mut from = start;
         loop {
-            let Some((segment, end)) = self.extent(log, from..log.watermark()).await? else { return Ok(latest) };
+            let Some((segment, end)) = self.extent(log, from..log.watermark()).await? else {
+                return Ok(latest);
+            };
             let trimmed = segment.name.base < start;
             if !trimmed && end.position == segment.size() {
                 latest = latest.max(segment.latest());

@@ -58,7 +58,8 @@ impl Bounds {
 
     fn admit(&self, end: Offset, batch: Header) -> bool {
         let base = batch.base_offset();
-        let follows = base == end || (end..self.checkpointed).contains(&base) || self.gaps.contains(&(end, base));
+        let follows =
+            base == end || (end..self.checkpointed).contains(&base) || self.gaps.contains(&(end, base));
         follows && batch.next_offset() <= self.limit
     }
 }
@@ -83,7 +84,7 @@ impl<D: Disk> Repair<'_, D> {
             return self.take_offline(saved, cause, needed, &entries).await;
         }
         let (mut unsynced_files, mut mends) = (Vec::new(), Vec::new());
-                for stretch in stretches {
+        for stretch in stretches {
             let bounds = Bounds::new(&stretch, checkpointed);
             unsynced_files.extend(self.scan(&mut log, &present, &bounds).await?);
             let (path, kept) = (log.active().name.log(id), log.active().size);
@@ -154,7 +155,12 @@ impl<D: Disk> Repair<'_, D> {
     }
 
     /// Adds the whole batches that follow the checkpoint. Returns the files that hold anything past it.
-    async fn scan(&self, log: &mut SavedLog, present: &BTreeSet<SegmentName>, bounds: &Bounds) -> io::Result<Vec<PathBuf>> {
+    async fn scan(
+        &self,
+        log: &mut SavedLog,
+        present: &BTreeSet<SegmentName>,
+        bounds: &Bounds,
+    ) -> io::Result<Vec<PathBuf>> {
         let mut grown = Vec::new();
         while present.contains(&log.active().name) {
             let path = log.active().name.log(log.id);
@@ -174,7 +180,13 @@ impl<D: Disk> Repair<'_, D> {
         Ok(grown)
     }
 
-    async fn scan_file(&self, log: &mut SavedLog, file: &D::File, size: u64, bounds: &Bounds) -> io::Result<()> {
+    async fn scan_file(
+        &self,
+        log: &mut SavedLog,
+        file: &D::File,
+        size: u64,
+        bounds: &Bounds,
+    ) -> io::Result<()> {
         let mut wanted = SCAN_STEP;
         loop {
             let position = log.active().size;
@@ -198,7 +210,9 @@ impl<D: Disk> Repair<'_, D> {
     /// is damaged. An entry that is torn, or follows a gap, ends the log there.
     fn replay<'a>(&self, log: &mut SavedLog, stretch: &Stretch<'_, 'a>) -> (Vec<&'a [u8]>, Option<String>) {
         let mut missing = Vec::new();
-        for replayed @ (entry, _) in stretch.entries.iter().filter(|(entry, _)| entry.kind == EntryKind::Append) {
+        for replayed @ (entry, _) in
+            stretch.entries.iter().filter(|(entry, _)| entry.kind == EntryKind::Append)
+        {
             let end = log.facts.end;
             if entry.follows > end || end >= stretch.limit() {
                 break;
@@ -208,7 +222,8 @@ impl<D: Disk> Repair<'_, D> {
                 continue;
             }
             let Some(bytes) = entry.batches else { return (missing, damage_of(replayed)) };
-            let is_new = |header: Header| header.base_offset() >= end && header.next_offset() <= stretch.limit();
+            let is_new =
+                |header: Header| header.base_offset() >= end && header.next_offset() <= stretch.limit();
             for batch in batches(bytes).filter(|batch| is_new(batch.header())) {
                 log.note(batch.header(), self.now);
                 missing.push(batch.bytes());
@@ -235,8 +250,7 @@ impl<D: Disk> Repair<'_, D> {
 
         // The journal is about to be reused, and may hold the only copy of these.
         let appends = entries.iter().filter(|(entry, _)| entry.kind == EntryKind::Append);
-        let mut salvage: Vec<_> =
-            appends.filter_map(|(entry, _)| entry.batches).map(IoSlice::new).collect();
+        let mut salvage: Vec<_> = appends.filter_map(|(entry, _)| entry.batches).map(IoSlice::new).collect();
         let mut unsynced_files = Vec::new();
         if !salvage.is_empty() {
             let path = folder.join(format!("from-journal-{}.batches", self.now));

@@ -5,8 +5,9 @@ use std::io;
 use std::pin::pin;
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use futures_util::future::{Either, join, join3, join5, select};
+use indexmap::IndexMap;
 
 use super::checkpoint::{Checkpoints, Run};
 use super::commit::Rounds;
@@ -17,6 +18,7 @@ use super::log::SavedLog;
 use super::seek::PageCache;
 use super::upkeep::Upkeep;
 use super::{Disk, Limits, Log, Share};
+use crate::runtime::Pace;
 use crate::types::{Failure, Offset, PartitionId, Timestamp};
 
 /// Free space is looked up again after this many bytes, as a share of the reserve, or after this many milliseconds.
@@ -26,7 +28,7 @@ const SPACE_CHECK_MS: i64 = 1000;
 pub struct Store<D: Disk> {
     pub(super) files: Files<D>,
     pub(super) run: Run,
-    pub(super) logs: RefCell<HashMap<PartitionId, Rc<Log<D>>>>,
+    pub(super) logs: RefCell<IndexMap<PartitionId, Rc<Log<D>>, RandomState>>,
     pub(super) journal: RefCell<Journal<D>>,
     pub(super) rounds: Rounds<D>,
     pub(super) upkeep: Upkeep<D>,
@@ -80,9 +82,21 @@ impl<D: Disk> Store<D> {
         }
     }
 
+    /// Gives up on `work` if the disk fails, after which the store's own tasks have ended.
+    pub async fn unless_failed<T>(&self, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+        match select(pin!(work), pin!(self.files.failure())).await {
+            Either::Left((outcome, _)) => outcome,
+            Either::Right((cause, _)) => Err(io::Error::other(cause)),
+        }
+    }
+
     /// The log of a partition. A new one costs nothing on disk until it is written to.
     pub fn log(&self, id: PartitionId) -> Rc<Log<D>> {
         self.logs.borrow_mut().entry(id).or_insert_with(|| Log::new(SavedLog::empty(id, Offset(0)))).clone()
+    }
+
+    pub fn existing_log(&self, id: PartitionId) -> Option<Rc<Log<D>>> {
+        self.logs.borrow().get(&id).cloned()
     }
 
     pub fn logs(&self) -> Vec<Rc<Log<D>>> {
@@ -117,7 +131,16 @@ impl<D: Disk> Store<D> {
     /// Appends themselves never wait, so they cannot overtake each other. Holding back their replies is what
     /// pauses producers.
     pub async fn room(&self) {
-        self.rounds.advanced.until(|| self.has_room() || self.full.get()).await;
+        self.rounds.advanced.until(|| !self.holds_writers_back()).await;
+    }
+
+    pub fn holds_writers_back(&self) -> bool {
+        !self.has_room() && !self.full.get()
+    }
+
+    /// Lets other work run, if this work has had its slice.
+    pub async fn step(&self, pace: &mut Pace) {
+        self.files.disk.step(pace).await;
     }
 
     fn has_room(&self) -> bool {

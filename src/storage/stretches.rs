@@ -40,8 +40,10 @@ pub struct History<'e, 'a> {
 /// Leaves out what the checkpoint already holds and what later truncations took back, from the entries and from `log`.
 pub fn history<'e, 'a>(log: &mut SavedLog, entries: &'e [Replayed<'a>]) -> History<'e, 'a> {
     let saved_lineage = log.active().name.revision;
-    let saved_needed = log.facts.damage.as_ref().map_or(log.facts.end, |damage| damage.needed.max(log.facts.end));
-    let mut history = History { stretches: Vec::new(), checkpointed: log.facts.end, needed: saved_needed, damage: None };
+    let saved_needed =
+        log.facts.damage.as_ref().map_or(log.facts.end, |damage| damage.needed.max(log.facts.end));
+    let mut history =
+        History { stretches: Vec::new(), checkpointed: log.facts.end, needed: saved_needed, damage: None };
     let (mut from, mut to) = (0, entries.len());
     for (index, replayed @ (entry, _)) in entries.iter().enumerate() {
         if entry.kind == EntryKind::Synced {

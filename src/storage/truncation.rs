@@ -121,7 +121,8 @@ impl<D: Disk> Store<D> {
             };
             let goes = |position, batch: Header| {
                 if batch.next_offset() <= offset {
-                    let latest = last.map_or(skipped.get(), |(_, _, latest)| latest).max(batch.max_timestamp());
+                    let latest =
+                        last.map_or(skipped.get(), |(_, _, latest)| latest).max(batch.max_timestamp());
                     last = Some((batch.next_offset(), position + batch.size() as u32, latest));
                 }
                 batch.next_offset() > offset

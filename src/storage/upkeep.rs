@@ -132,7 +132,7 @@ impl<D: Disk> Store<D> {
 
     /// Deletes a log. This needs no free space: what a checkpoint or the journal still says of it is a stray.
     pub fn remove(&self, id: PartitionId) {
-        let Some(log) = self.logs.borrow_mut().remove(&id) else { return };
+        let Some(log) = self.logs.borrow_mut().swap_remove(&id) else { return };
         self.write_pending(&log);
         let mut state = log.state.borrow_mut();
         state.segments_on_disk().for_each(|segment| self.files.retire(segment));

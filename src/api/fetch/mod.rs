@@ -3,16 +3,18 @@
 mod reading;
 mod session;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use reading::{Outcome, Target};
 use session::Session;
 pub use session::Sessions;
 
+use super::leader_hints::LeaderHints;
+use super::reply::deadline;
 use super::{Call, Hangup, Reply};
 use crate::runtime::timeout_at;
-use crate::types::ErrorCode;
+use crate::types::{ErrorCode, NodeId};
 use crate::wire::fetch::{Isolation, PartitionResponse, Request, ResponseWriter};
 
 /// Clients know `KAFKA_STORAGE_ERROR` from this version on.
@@ -30,17 +32,19 @@ pub async fn handle(call: Call, body: Bytes) -> Result<Reply, Hangup> {
     };
 
     let outcomes = poll(&call, &request, &session).await;
-    let mut writer = writer(None, session.id());
+    let (mut writer, mut hints) = (writer(None, session.id()), LeaderHints::default());
     session.report(outcomes, |topic, index, outcome| {
-        writer.partition(topic, response(index, outcome, request.isolation, call.version()));
+        let response = response(index, outcome, request.isolation, call.version());
+        let current_leader = hints.hint(&call, response.error, topic, index);
+        writer.partition(topic, PartitionResponse { current_leader, ..response });
     });
     call.sessions.borrow_mut().keep(session);
-    Ok(Reply::WithRecords(writer.finish(&[])?))
+    Ok(Reply::WithRecords(hints.with_endpoints(&call, |endpoints| writer.finish(endpoints))?))
 }
 
 /// Reads once there are `min_bytes`, an error, or no more time.
 async fn poll(call: &Call, request: &Request, session: &Session) -> Vec<Outcome> {
-    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
+    let deadline = deadline(request.max_wait_ms);
     let limit = call.shard.view().settings.broker().fetch_max_bytes;
     let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(limit);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(limit);
@@ -48,7 +52,7 @@ async fn poll(call: &Call, request: &Request, session: &Session) -> Vec<Outcome>
     loop {
         call.signal.lower();
         patient &= !call.is_ending();
-        let targets = || -> Vec<Target> { session.targets(&call.shard.view()) };
+        let targets = || -> Vec<Target> { session.targets(&call.shard.view(), &request.rack) };
         // Counting first saves copying the same few records after every append.
         if patient && min_bytes > 1 {
             patient = reading::count(call, targets()).await.is_some_and(|available| available < min_bytes);
@@ -76,6 +80,7 @@ fn response(
             log_start_offset: fetched.log_start,
             aborted: (isolation == Isolation::ReadCommitted).then_some(&[]),
             diverging_epoch: fetched.diverging,
+            preferred_replica: fetched.redirect.unwrap_or(NodeId::NONE),
             records: Some(fetched.records),
             ..PartitionResponse::new(index)
         },

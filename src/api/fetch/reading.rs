@@ -18,14 +18,16 @@ pub type Target = Result<(PartitionId, Wanted), ErrorCode>;
 pub type Outcome = Result<Fetched<File>, ErrorCode>;
 
 pub fn is_news(outcome: &Outcome) -> bool {
-    !outcome.as_ref().is_ok_and(|fetched| fetched.records.size() == 0 && fetched.diverging.is_none())
+    !outcome.as_ref().is_ok_and(|fetched| {
+        fetched.records.size() == 0 && fetched.diverging.is_none() && fetched.redirect.is_none()
+    })
 }
 
 /// The bytes that the partitions have for this fetch, or `None` if one wants it answered now. The connection is
 /// signalled when any of them has more.
 pub async fn count(call: &Call, targets: Vec<Target>) -> Option<usize> {
     let signal = call.signal.clone();
-    let counts = call.shard.on_owners(targets, async move |_, partition, wanted| {
+    let counts = call.shard.on_replicas(targets, async move |_, partition, wanted| {
         partition.log.watch(&signal);
         Ok(partition.available(wanted).await)
     });
@@ -42,7 +44,7 @@ pub async fn read(call: &Call, targets: Vec<Target>, max_bytes: usize, watch: bo
         for (id, wanted) in share {
             limits.memory = limits.memory.min(owner.budgets.copies.left());
             let outcome = async {
-                let partition = owner.partition(id)?;
+                let partition = owner.replicas.served(id)?;
                 signal.iter().for_each(|signal| partition.log.watch(signal));
                 match File::open_count() > owner.commons.max_open_files {
                     false => partition.fetch(wanted, limits).await,

@@ -116,6 +116,7 @@ impl Session {
                 max_bytes: asked.max_bytes.try_into().unwrap_or(0),
                 leader_epoch: asked.current_leader_epoch.max(LeaderEpoch::NONE),
                 last_read_epoch: asked.last_fetched_epoch,
+                nearby: None,
             };
             let entry = self.partitions.entry((topics[asked.topic].clone(), asked.index));
             entry.or_insert(Entry { wanted, told: None, served: false }).wanted = wanted;
@@ -135,14 +136,17 @@ impl Session {
         }
     }
 
-    pub fn targets(&self, view: &View) -> Vec<Target> {
+    pub fn targets(&self, view: &View, rack: &str) -> Vec<Target> {
+        let is_rack_aware = !rack.is_empty() && view.settings.broker().replication.rack_aware_reads;
         let mut last = None;
         let target = |((topic, index), entry): (&(Rc<TopicRef>, i32), &Entry)| {
             let found = match last {
                 Some((same, found)) if same == Rc::as_ptr(topic) => found,
                 _ => last.insert((Rc::as_ptr(topic), view.topic(topic))).1,
             };
-            Ok((View::partition_of(found?, *index)?, entry.wanted))
+            let nearby =
+                found?.partition(*index).filter(|_| is_rack_aware).and_then(|it| view.in_rack(it, rack));
+            Ok((View::partition_of(found?, *index)?, Wanted { nearby, ..entry.wanted }))
         };
         self.partitions.iter().map(target).collect()
     }

@@ -1,6 +1,7 @@
 //! Drives one coordinator: loads it from its partition, appends its records, and runs its timers.
 //!
-//! Its state runs ahead of the disk, so every answer waits until all records so far are durable.
+//! Its state runs ahead of the disk, so every answer waits until all records so far are committed. It lives for one term of
+//! the partition's leadership.
 
 use std::cell::{Cell, RefCell};
 use std::error::Error;
@@ -13,11 +14,11 @@ use tokio::sync::oneshot::Sender;
 use super::surroundings;
 use crate::coordination::{Now, Records, Replay};
 use crate::group::{Context, Coordinator, Loader, Reply, Token};
-use crate::partition::{Acks, Partition};
+use crate::partition::{Partition, Receipt};
 use crate::runtime::{Condition, Pace, spawn, timeout_at};
 use crate::shard::{Shard, View};
-use crate::storage::{ReadLimits, Ticket};
-use crate::types::{ErrorCode, Timestamp};
+use crate::storage::ReadLimits;
+use crate::types::{ErrorCode, LeaderEpoch, Timestamp};
 use crate::wire::{BatchBuilder, Codec, Scratch, batches};
 
 const LOAD_STEP: ReadLimits = ReadLimits { bytes: 1 << 20, at_least_one: true, memory: usize::MAX };
@@ -26,11 +27,12 @@ const LOAD_STEP: ReadLimits = ReadLimits { bytes: 1 << 20, at_least_one: true, m
 const RECORD_OVERHEAD: usize = 16;
 
 pub struct Hosted {
-    partition: Rc<Partition>,
+    pub partition: Rc<Partition>,
+    term: Option<LeaderEpoch>,
     /// The error is what requests get meanwhile.
     coordinator: RefCell<Result<Coordinator, ErrorCode>>,
     waiting: RefCell<HashMap<Token, Sender<Reply>>>,
-    last_write: Cell<Ticket>,
+    last_write: RefCell<Receipt>,
     /// The deadline that the timer sleeps until.
     alarm: Cell<Option<Instant>>,
     changed: Condition,
@@ -39,8 +41,7 @@ pub struct Hosted {
 pub struct Called<T> {
     pub outcome: T,
     /// The outcome may leave the shard once this is redeemed.
-    pub ticket: Ticket,
-    pub wrote: bool,
+    pub receipt: Receipt,
 }
 
 fn context(view: &View) -> Context<'_> {
@@ -50,10 +51,11 @@ fn context(view: &View) -> Context<'_> {
 impl Hosted {
     pub fn start(shard: &Rc<Shard>, partition: Rc<Partition>) -> Rc<Self> {
         let hosted = Rc::new(Self {
+            term: partition.term(),
+            last_write: partition.receipt().into(),
             partition,
             coordinator: Err(ErrorCode::CoordinatorLoadInProgress).into(),
             waiting: RefCell::default(),
-            last_write: shard.store.ticket(false).into(),
             alarm: Cell::new(None),
             changed: Condition::default(),
         });
@@ -65,14 +67,28 @@ impl Hosted {
         hosted
     }
 
+    pub fn is_current(&self) -> bool {
+        self.partition.term() == self.term
+    }
+
+    /// Sends the members that wait on to the next coordinator.
+    pub fn resign(&self) {
+        *self.coordinator.borrow_mut() = Err(ErrorCode::NotCoordinator);
+        self.waiting.take();
+        self.changed.notify();
+    }
+
     pub fn call<T>(
         &self,
         shard: &Shard,
         work: impl FnOnce(&mut Coordinator, Context) -> T,
     ) -> Result<Called<T>, ErrorCode> {
-        let (view, mut state) = (shard.view.borrow().clone(), self.coordinator.borrow_mut());
+        if !self.is_current() {
+            self.resign();
+        }
+        let (view, mut state) = (shard.replicas.view(), self.coordinator.borrow_mut());
         let (coordinator, cx) = (state.as_mut().map_err(|code| *code)?, context(&view));
-        let (end, outcome) = (self.partition.log.end(), work(coordinator, cx));
+        let outcome = work(coordinator, cx);
         if let Some(Err(error)) =
             coordinator.poll_records().map(|records| self.write(shard, records, cx.now.wall))
         {
@@ -85,11 +101,11 @@ impl Hosted {
             self.changed.notify();
             return Err(ErrorCode::UnknownServerError);
         }
-        self.deliver(shard, std::iter::from_fn(|| coordinator.poll_reply()));
+        self.deliver(std::iter::from_fn(|| coordinator.poll_reply()));
         if self.is_earlier_than_alarm(coordinator) {
             self.changed.notify();
         }
-        Ok(Called { outcome, ticket: self.last_write.get(), wrote: self.partition.log.end() > end })
+        Ok(Called { outcome, receipt: self.last_write.borrow().clone() })
     }
 
     /// Passes on an event. A coordinator that is loading needs none, since it starts from the newest state.
@@ -124,19 +140,19 @@ impl Hosted {
             builder.push(now, Some(key), value, &[]);
         }
         let batch = builder.finish(Codec::None, None, &mut shard.scratch.borrow_mut())?;
-        let appended = shard.append(&self.partition, batch, Acks::All, now)?;
-        self.last_write.set(shard.store.ticket(appended.synced));
+        self.last_write.replace(Shard::append(&self.partition, batch, now)?);
         Ok(())
     }
 
-    fn deliver(&self, shard: &Shard, replies: impl Iterator<Item = (Token, Reply)>) {
+    fn deliver(&self, replies: impl Iterator<Item = (Token, Reply)>) {
         let addressed = |(token, reply)| Some((self.waiting.borrow_mut().remove(&token)?, reply));
         let replies: Vec<(Sender<Reply>, Reply)> = replies.filter_map(addressed).collect();
         if !replies.is_empty() {
-            let (store, ticket) = (shard.store.clone(), self.last_write.get());
+            let receipt = self.last_write.borrow().clone();
             spawn(async move {
-                store.redeem(ticket).await;
-                replies.into_iter().for_each(|(sender, reply)| drop(sender.send(reply)));
+                if receipt.redeem().await.is_ok() {
+                    replies.into_iter().for_each(|(sender, reply)| drop(sender.send(reply)));
+                }
             });
         }
     }
@@ -146,9 +162,10 @@ impl Hosted {
     }
 
     async fn run(self: Rc<Self>, shard: Rc<Shard>) {
-        loop {
+        while self.is_current() {
             if self.coordinator.borrow().is_err()
                 && let Err(error) = self.load(&shard).await
+                && self.is_current()
             {
                 tracing::error!("the groups of partition {} are unavailable: {error}", self.partition.log.id);
                 *self.coordinator.borrow_mut() = Err(ErrorCode::CoordinatorNotAvailable);
@@ -170,11 +187,11 @@ impl Hosted {
     }
 
     async fn load(&self, shard: &Shard) -> Result<(), Box<dyn Error>> {
-        shard.store.redeem(self.last_write.get()).await;
-        let (log, mut loader) = (&self.partition.log, Loader::default());
+        let (Partition { log, store, .. }, mut loader) = (&*self.partition, Loader::default());
+        store.progress().until(|| log.watermark() == log.end() || !self.is_current()).await;
         let (mut offset, mut scratch, mut pace) = (log.start(), Scratch::new(), Pace::default());
         loop {
-            let records = shard.store.read(log, offset, LOAD_STEP).await?;
+            let records = store.read(log, offset..log.watermark(), LOAD_STEP).await?;
             let mut bytes = match records.in_file {
                 Some(range) => range.file.read(range.position, range.len as usize).await?,
                 None if records.in_memory.is_empty() => break,

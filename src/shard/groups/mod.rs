@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use foldhash::HashMap;
 use futures_util::future::{Either, ready, select};
@@ -18,6 +19,7 @@ use super::{Shard, View};
 use crate::controller::NewTopic;
 use crate::group::{self, Context, Coordinator, Token};
 use crate::metadata::{OFFSETS_TOPIC, Topic};
+use crate::partition::Partition;
 use crate::types::{ErrorCode, PartitionId};
 
 /// The coordinators of one shard.
@@ -45,15 +47,16 @@ impl Shard {
         self.view().image.topic_named(OFFSETS_TOPIC).map(home).ok_or(ErrorCode::CoordinatorNotAvailable)
     }
 
-    /// The partitions of all coordinators.
+    /// The partitions of this node's coordinators.
     pub fn homes(&self) -> Vec<PartitionId> {
         let view = self.view();
         let topic = view.image.topic_named(OFFSETS_TOPIC);
-        topic.into_iter().flat_map(|topic| topic.partitions_by_id().map(|(id, _)| id)).collect()
+        let states = topic.into_iter().flat_map(|topic| topic.partitions_by_id());
+        states.filter(|(_, state)| state.leader == view.node()).map(|(id, _)| id).collect()
     }
 
     /// Has a coordinator answer `request`. This ends once the request has its place in line. The future that it
-    /// gives ends when everything that the answer rests on is durable.
+    /// gives ends when everything that the answer rests on is committed.
     pub async fn ask_coordinator<R, T, A, F>(
         self: &Rc<Self>,
         home: Home,
@@ -72,25 +75,19 @@ impl Shard {
             Err(code) => return Either::Left(ready(refuse(&request, code))),
         };
         let on_owner = move |owner: Rc<Shard>| {
-            let call =
-                |hosted: Rc<Hosted>| hosted.call(&owner, |coordinator, cx| answer(coordinator, cx, &request));
-            let hosted = if owner.store.is_stuck() {
-                Err(ErrorCode::CoordinatorNotAvailable)
-            } else {
-                owner.hosted(home)
+            let call = |hosted: Rc<Hosted>| match hosted.partition.store.is_stuck() {
+                true => Err(ErrorCode::CoordinatorNotAvailable),
+                false => hosted.call(&owner, |coordinator, cx| answer(coordinator, cx, &request)),
             };
-            let outcome = hosted.and_then(call).map_err(|code| refuse(&request, code));
+            let called = owner.hosted(home).and_then(call);
+            let deadline = Instant::now() + owner.replicas.view().settings.broker().offsets.commit_timeout;
             async move {
-                match outcome {
-                    Ok(Called { outcome: answer, ticket, wrote }) => {
-                        owner.store.redeem(ticket).await;
-                        if wrote {
-                            owner.store.room().await;
-                        }
-                        answer
-                    }
-                    Err(refusal) => refusal,
-                }
+                let committed = async {
+                    let Called { outcome, receipt } = called?;
+                    receipt.redeem_by(deadline).await.map_err(|_| ErrorCode::CoordinatorNotAvailable)?;
+                    Ok(outcome)
+                };
+                committed.await.unwrap_or_else(|code| refuse(&request, code))
             }
         };
         Either::Right(self.forward(home.shard(self.shards()), on_owner).await)
@@ -121,26 +118,41 @@ impl Shard {
     }
 
     fn hosted(self: &Rc<Self>, home: PartitionId) -> Result<Rc<Hosted>, ErrorCode> {
-        if let Some(hosted) = self.groups.hosted.borrow().get(&home) {
+        let partition = self.partition(home).map_err(|code| match code {
+            ErrorCode::NotLeaderOrFollower => ErrorCode::NotCoordinator,
+            _ => ErrorCode::CoordinatorNotAvailable,
+        })?;
+        if let Some(hosted) = self.groups.hosted.borrow().get(&home).filter(|hosted| hosted.is_current()) {
             return Ok(hosted.clone());
         }
-        let hosted =
-            Hosted::start(self, self.partition(home).map_err(|_| ErrorCode::CoordinatorNotAvailable)?);
-        self.groups.hosted.borrow_mut().insert(home, hosted.clone());
+        let hosted = Hosted::start(self, partition);
+        self.groups.hosted.borrow_mut().insert(home, hosted.clone()).inspect(|old| old.resign());
         Ok(hosted)
     }
 
-    /// Starts loading the coordinators that have anything to load, since their sessions and offsets must expire.
-    pub(super) fn load_coordinators(self: &Rc<Self>) {
-        for home in self.homes().into_iter().filter(|&home| self.partition_in_use(home).is_some()) {
-            drop(self.hosted(home));
+    /// Keeps a coordinator for each partition that this shard leads and that has anything to load, since sessions and
+    /// offsets must expire whether or not anyone asks.
+    pub(super) async fn host_coordinators(self: &Rc<Self>) {
+        loop {
+            let seen = self.view();
+            let ended: Vec<_> =
+                self.groups.hosted.borrow_mut().extract_if(|_, it| !it.is_current()).collect();
+            ended.into_iter().for_each(|(_, hosted)| hosted.resign());
+            let has_records = |it: Rc<Partition>| it.log.start() < it.log.end();
+            for home in
+                self.homes().into_iter().filter(|&home| self.replicas.in_use(home).is_some_and(has_records))
+            {
+                drop(self.hosted(home));
+            }
+            self.until_view(|view| !std::ptr::eq(view, &*seen)).await;
         }
     }
 
     /// Tells the coordinators of a new view.
     pub(super) fn update_coordinators(&self, topics_deleted: bool, settings_changed: bool) {
         let all: Vec<_> = self.groups.hosted.borrow().values().cloned().collect();
-        let settings = settings_changed.then(|| surroundings::settings(self.view.borrow().settings.broker()));
+        let settings =
+            settings_changed.then(|| surroundings::settings(self.replicas.view().settings.broker()));
         for hosted in all {
             hosted.tell(self, |coordinator, cx| {
                 settings.iter().for_each(|settings| coordinator.set_settings(cx, settings.clone()));

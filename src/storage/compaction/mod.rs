@@ -95,7 +95,7 @@ impl<D: Disk> Store<D> {
         let request = Rc::new(Request { log: log.clone(), policy: *policy, memory, now, outcome });
         requests.borrow_mut().push_back(request.clone());
         progress.notify();
-        progress.until_some(|| request.outcome.take()).await
+        self.unless_failed(progress.until_some(|| request.outcome.take())).await
     }
 
     pub(super) async fn run_compactions(&self) {

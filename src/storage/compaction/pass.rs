@@ -44,7 +44,8 @@ impl<'a, D: Disk> Pass<'a, D> {
         let log = &self.request.log;
         let start = log.start();
         let mut outcome = self.clean().await;
-        let lost_its_files = log.start() > start || log.state.borrow().is_removed() || self.check_lineage().is_err();
+        let lost_its_files =
+            log.start() > start || log.state.borrow().is_removed() || self.check_lineage().is_err();
         match outcome.as_ref().map_err(io::Error::kind) {
             Ok(()) => {}
             Err(ErrorKind::NotFound) if lost_its_files => (outcome, self.done.partial) = (Ok(()), true),
@@ -61,7 +62,11 @@ impl<'a, D: Disk> Pass<'a, D> {
     /// Lets other work run, and fails if the pass is no longer wanted.
     pub async fn step(&mut self) -> io::Result<()> {
         self.store.files.disk.step(&mut self.pace).await;
-        if Rc::strong_count(self.request) == 1 { Err(ErrorKind::Interrupted.into()) } else { self.check_lineage() }
+        if Rc::strong_count(self.request) == 1 {
+            Err(ErrorKind::Interrupted.into())
+        } else {
+            self.check_lineage()
+        }
     }
 
     /// Fails if the log has been truncated under the pass.

@@ -98,7 +98,14 @@ impl RoundBuilder {
         self.entry(EntryKind::Truncated, partition, end..end, Offset::NONE, start);
     }
 
-    fn entry(&mut self, kind: EntryKind, partition: PartitionId, offsets: Range<Offset>, watermark: Offset, start: usize) {
+    fn entry(
+        &mut self,
+        kind: EntryKind,
+        partition: PartitionId,
+        offsets: Range<Offset>,
+        watermark: Offset,
+        start: usize,
+    ) {
         let batches = &self.batches[start..];
         let mut entry = [0; ENTRY_LEN];
         let mut fields = &mut entry[..];

@@ -62,7 +62,7 @@ pub(super) fn block_on<T>(future: impl Future<Output = T>) -> T {
 }
 
 /// `PENSTOCK_SEEDS=FROM..TO` runs other seeds than the usual ones.
-fn seeds(usual: std::ops::Range<u64>) -> impl Iterator<Item = u64> {
+pub(crate) fn seeds(usual: std::ops::Range<u64>) -> impl Iterator<Item = u64> {
     let asked = std::env::var("PENSTOCK_SEEDS").ok().map(|seeds| {
         let (from, to) = seeds.split_once("..").unwrap();
         from.parse().unwrap()..to.parse().unwrap()

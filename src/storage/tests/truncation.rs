@@ -61,7 +61,7 @@ impl Follower<'_> {
         match rng.u32(..20) {
             0..3 => self.truncate(Offset((self.log.end().0 - rng.i64(1..8).pow(rng.u32(1..3))).max(0))).await,
             3..7 => self.sync().await,
-            7 => self.log.set_ceiling(Offset(rng.i64(0..=self.log.end().0))),
+            7 => drop(self.log.set_ceiling(Offset(rng.i64(0..=self.log.end().0)))),
             8..10 => yield_now().await,
             _ => self.append(*rng.choice(&[0, 0, 0, 3]).unwrap(), *rng.choice(&[SMALL, LARGE]).unwrap()),
         }
@@ -117,7 +117,8 @@ fn a_log_with_gaps_and_truncations_survives_power_loss_at_every_write_and_sync()
 #[test]
 fn a_retry_of_a_truncated_batch_is_stored_and_one_of_a_kept_batch_is_not() {
     let node = Node::start(&SimDisk::new(1));
-    let mut follower = Follower { node: &node, log: node.log(0), shapes: Rc::default(), epoch: LeaderEpoch(0) };
+    let mut follower =
+        Follower { node: &node, log: node.log(0), shapes: Rc::default(), epoch: LeaderEpoch(0) };
     follower.log.set_ceiling(Offset(0));
     (0..12).for_each(|_| follower.append(0, SMALL));
     let written = follower.shapes.borrow().now.clone();
@@ -134,7 +135,8 @@ fn a_retry_of_a_truncated_batch_is_stored_and_one_of_a_kept_batch_is_not() {
 #[test]
 fn the_files_lose_what_was_cut_off_once_a_checkpoint_has_passed() {
     let node = Node::start(&SimDisk::new(1));
-    let mut follower = Follower { node: &node, log: node.log(0), shapes: Rc::default(), epoch: LeaderEpoch(0) };
+    let mut follower =
+        Follower { node: &node, log: node.log(0), shapes: Rc::default(), epoch: LeaderEpoch(0) };
     node.run(async {
         (0..8).for_each(|_| follower.append(0, LARGE));
         node.store.checkpoint().await.unwrap();

@@ -1,0 +1,86 @@
+//! The metadata as one shard sees it.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::config::{Settings, TopicConfig};
+use crate::metadata::{Image, Partition, Topic, TopicChange};
+use crate::types::{ErrorCode, NodeId, PartitionId, TopicId};
+use crate::wire::TopicRef;
+
+/// One image, with the settings that follow from it.
+pub struct View {
+    pub image: Arc<Image>,
+    pub settings: Settings,
+    /// Resolved on first use, for the topics that override something.
+    topic_configs: RefCell<HashMap<TopicId, Arc<TopicConfig>>>,
+}
+
+impl View {
+    pub fn new(image: Arc<Image>, at_start: &Settings) -> Self {
+        Self { settings: image.settings(at_start), image, topic_configs: RefCell::default() }
+    }
+
+    /// The view of a later image. It takes over what this one has resolved and still holds.
+    pub(super) fn next(&self, image: Arc<Image>, at_start: &Settings) -> Self {
+        if image.settings_differ(&self.image) {
+            return Self::new(image, at_start);
+        }
+        let mut topic_configs = self.topic_configs.take();
+        for change in image.topic_changes(&self.image) {
+            match change {
+                TopicChange::Changed { old, new } if old.configs == new.configs => {}
+                TopicChange::Added(topic)
+                | TopicChange::Removed(topic)
+                | TopicChange::Changed { new: topic, .. } => {
+                    topic_configs.remove(&topic.id);
+                }
+            }
+        }
+        Self { image, settings: self.settings.clone(), topic_configs: topic_configs.into() }
+    }
+
+    /// This node.
+    pub fn node(&self) -> NodeId {
+        self.settings.broker().node_id
+    }
+
+    pub fn topic(&self, topic: &TopicRef) -> Result<&Arc<Topic>, ErrorCode> {
+        match topic {
+            TopicRef::Name(name) => self.topic_named(name),
+            TopicRef::Id(id) => self.image.topic(*id).ok_or(ErrorCode::UnknownTopicId),
+        }
+    }
+
+    pub fn topic_named(&self, name: &str) -> Result<&Arc<Topic>, ErrorCode> {
+        self.image.topic_named(name).ok_or(ErrorCode::UnknownTopicOrPartition)
+    }
+
+    pub fn partition_of(topic: &Topic, index: i32) -> Result<PartitionId, ErrorCode> {
+        topic
+            .partition(index)
+            .map(|_| PartitionId { topic: topic.id, index })
+            .ok_or(ErrorCode::UnknownTopicOrPartition)
+    }
+
+    pub fn partition_named(&self, topic: &str, index: i32) -> Result<PartitionId, ErrorCode> {
+        Self::partition_of(self.topic_named(topic)?, index)
+    }
+
+    /// An in-sync replica in `rack`: this node if it is one, or else the first.
+    pub fn in_rack(&self, partition: &Partition, rack: &str) -> Option<NodeId> {
+        let is_there =
+            |&node: &NodeId| self.image.broker(node).is_some_and(|it| it.rack.as_deref() == Some(rack));
+        partition.isr.iter().copied().filter(is_there).min_by_key(|&node| node != self.node())
+    }
+
+    pub fn config(&self, topic: &Topic) -> Arc<TopicConfig> {
+        let resolve = || self.settings.topic(&topic.configs);
+        if topic.configs.is_empty() {
+            return resolve();
+        }
+        self.topic_configs.borrow_mut().entry(topic.id).or_insert_with(resolve).clone()
+    }
+}

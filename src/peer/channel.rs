@@ -1,0 +1,154 @@
+//! Frames between two nodes' shards, once the handshake is over.
+//!
+//! A frame is its length as a `u32`, a message in postcard, and then any bytes that the message describes.
+
+use std::io::{self, ErrorKind};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use socket2::{SockRef, TcpKeepalive};
+
+use crate::runtime::{File, Socket};
+use crate::storage::{FileRange, Records};
+
+const LENGTH_PREFIX: usize = 4;
+
+/// What a frame may hold beyond the largest request of a client.
+const SLACK: usize = 4 << 20;
+
+/// A buffer is sized by what a frame claims only up to this, and beyond it by what has arrived.
+const TRUSTED_SIZE: usize = 2 << 20;
+
+/// Smaller pieces are copied together, which costs less than a slice of their own in the send.
+const MIN_SLICE: usize = 2 << 10;
+
+/// A stream ends when the other host has taken no byte, or answered no probe, for this long.
+const SILENCE: Duration = Duration::from_secs(5);
+
+pub struct Channel {
+    socket: Socket,
+    max_frame: usize,
+}
+
+pub(super) fn invalid(problem: impl ToString) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, problem.to_string())
+}
+
+/// Adds a frame to `into`, but for its last `payload` bytes.
+fn encode(message: &impl Serialize, payload: usize, mut into: Vec<u8>) -> io::Result<Vec<u8>> {
+    let start = into.len();
+    into.put_u32(0);
+    let mut into = postcard::to_extend(message, into).map_err(invalid)?;
+    let length = u32::try_from(into.len() - start - LENGTH_PREFIX + payload).map_err(invalid)?;
+    into[start..][..LENGTH_PREFIX].copy_from_slice(&length.to_be_bytes());
+    Ok(into)
+}
+
+impl Channel {
+    pub fn new(stream: TcpStream, request_max_bytes: usize) -> io::Result<Self> {
+        let options = SockRef::from(&stream);
+        options.set_tcp_user_timeout(Some(SILENCE))?;
+        options.set_tcp_keepalive(&TcpKeepalive::new().with_time(SILENCE).with_interval(SILENCE))?;
+        Ok(Self { socket: Socket::new(stream)?, max_frame: request_max_bytes + SLACK })
+    }
+
+    /// The receiving end. There may be only one.
+    pub fn frames(&self) -> Frames<'_> {
+        Frames { channel: self, buffer: BytesMut::new() }
+    }
+
+    /// Sends a frame for each message, together. Sends must not overlap.
+    pub async fn send(&self, messages: &[impl Serialize]) -> io::Result<()> {
+        let frames = messages.iter().try_fold(Vec::new(), |frames, message| encode(message, 0, frames))?;
+        self.send_parts(&mut vec![frames.into()], false).await
+    }
+
+    pub(super) async fn send_with_batches(
+        &self,
+        message: &impl Serialize,
+        payload: Vec<Records<File>>,
+    ) -> io::Result<()> {
+        let (mut small, mut parts) =
+            (encode(message, payload.iter().map(Records::size).sum(), Vec::new())?, Vec::new());
+        let end_small = |small: &mut Vec<u8>, parts: &mut Vec<Bytes>| {
+            parts.extend(Some(std::mem::take(small)).filter(|small| !small.is_empty()).map(Bytes::from));
+        };
+        for Records { in_file, in_memory, .. } in payload {
+            if let Some(FileRange { file, mut position, len }) = in_file {
+                end_small(&mut small, &mut parts);
+                self.send_parts(&mut parts, true).await?;
+                let end = position + len;
+                while position < end {
+                    position += self.socket.send_file(&file, position, end - position).await?;
+                }
+            }
+            if in_memory.len() < MIN_SLICE {
+                small.extend_from_slice(&in_memory);
+            } else {
+                end_small(&mut small, &mut parts);
+                parts.push(in_memory);
+            }
+        }
+        end_small(&mut small, &mut parts);
+        self.send_parts(&mut parts, false).await
+    }
+
+    async fn send_parts(&self, parts: &mut Vec<Bytes>, more: bool) -> io::Result<()> {
+        while !parts.is_empty() {
+            self.socket.send(parts, more).await?;
+        }
+        Ok(())
+    }
+}
+
+pub struct Frames<'a> {
+    channel: &'a Channel,
+    buffer: BytesMut,
+}
+
+impl Frames<'_> {
+    /// The next message, and the bytes that follow it in its frame.
+    pub async fn next<T: DeserializeOwned>(&mut self) -> io::Result<(T, BytesMut)> {
+        let mut frame = self.next_frame().await?;
+        let (message, rest) = postcard::take_from_bytes(&frame[LENGTH_PREFIX..]).map_err(invalid)?;
+        frame.advance(frame.len() - rest.len());
+        Ok((message, frame))
+    }
+
+    async fn next_frame(&mut self) -> io::Result<BytesMut> {
+        let Self { channel: Channel { socket, max_frame }, buffer } = self;
+        loop {
+            let size =
+                LENGTH_PREFIX + buffer.first_chunk().map_or(0, |&prefix| u32::from_be_bytes(prefix) as usize);
+            if size > *max_frame {
+                return Err(invalid(format!(
+                    "a frame claims {size} bytes; is socket.request.max.bytes the same on all nodes?"
+                )));
+            }
+            if buffer.len() >= size {
+                return Ok(buffer.split_to(size));
+            }
+            if buffer.is_empty() {
+                *buffer = BytesMut::new();
+                *buffer = Some(socket.receive().await?)
+                    .filter(|it| !it.is_empty())
+                    .ok_or(ErrorKind::UnexpectedEof)?;
+                continue;
+            }
+            if socket.arrived().await? == 0 {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
+            if buffer.capacity() < size.min(TRUSTED_SIZE) || buffer.capacity() == buffer.len() {
+                // With the next frame's length, which saves a trip through the ring while frames follow each other.
+                let mut larger =
+                    BytesMut::with_capacity(size.min(TRUSTED_SIZE.max(4 * buffer.len())) + LENGTH_PREFIX);
+                larger.extend_from_slice(buffer);
+                *buffer = larger;
+            }
+            socket.take_arrived(buffer)?;
+        }
+    }
+}
