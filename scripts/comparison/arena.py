@@ -46,6 +46,8 @@ class Arena:
         self.seconds = setup.pace.seconds
         self.is_warming = False
         """A round that only warms up skips all that serves the measurement."""
+        self.row_scope = contextlib.ExitStack()
+        self._lasting: Topic | None = None
         self._fastest_writing: float | None = None
 
     @property
@@ -78,6 +80,14 @@ class Arena:
         yield topic
         self.penstock("topic", "delete", topic.name)
         wait_until(lambda: not self.folders(topic), f"the files of {topic.name} to go", 120, interval=0.1)
+
+    def lasting_topic(self, partitions: int) -> Topic:
+        """One topic for all rounds of a row that writes no records. It goes when `row_scope` is left."""
+        if self._lasting is None:
+            self._lasting = self.row_scope.enter_context(self.topic(partitions))
+            # This waits until the broker has made every partition.
+            self.penstock("topic", "describe", self._lasting.name)
+        return self._lasting
 
     def folders(self, topic: Topic) -> list[Path]:
         """Kafka names a partition's folder for the topic, and Penstock for the topic's id."""

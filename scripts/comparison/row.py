@@ -94,7 +94,7 @@ class SteadyRow(Row):
         """Runs the workload once."""
 
     def measure(self, contender: Contender, venue: Venue) -> Result:
-        with venue.shared(contender, self.nodes, self.settings(contender)) as arena:
+        with venue.shared(contender, self.nodes, self.settings(contender)) as arena, arena.row_scope:
             pids = ", ".join(str(node.pid) for node in arena.cluster.nodes)
             print(f"{self.name}, {contender.value}: pid {pids}", file=sys.stderr, flush=True)
             rounds = self._warm_up(arena, contender)

@@ -14,8 +14,8 @@ class Commits(SteadyRow):
     figures = (Figure(CPU_PER_REQUEST, 4),)
 
     def round(self, arena: Arena, contender: Contender) -> Round:
-        with arena.topic(partitions=100) as topic:
-            return cpu_per_record(*arena.write("commits", topic, COMMIT_GROWTH), CPU_PER_REQUEST)
+        topic = arena.lasting_topic(partitions=100)
+        return cpu_per_record(*arena.write("commits", topic, COMMIT_GROWTH), CPU_PER_REQUEST)
 
 
 class Rebalance(SteadyRow):
@@ -31,8 +31,8 @@ class Rebalance(SteadyRow):
         return {} if contender is Contender.KAFKA else {"group.initial.rebalance.delay.ms": "0"}
 
     def round(self, arena: Arena, contender: Contender) -> Round:
-        with arena.topic(partitions=1000) as topic:
-            arena.settle()
-            report, cpu = arena.timed(lambda: arena.bench(self.name, topic, arena.duration))
+        topic = arena.lasting_topic(partitions=1000)
+        arena.settle()
+        report, cpu = arena.timed(lambda: arena.bench(self.name, topic, arena.duration))
         figures = {"ms": report["latency_ms"]["p50"], "CPU ms": cpu.work * 1000 / report["records"]}
         return Round(figures, seconds=report["seconds"], cpu=cpu)
