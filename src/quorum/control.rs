@@ -150,7 +150,10 @@ impl Control {
         let (mut links, mut campaign) = (BTreeMap::new(), Campaign::new());
         while self.metrics(|now| now.running_state.is_ok()) {
             self.keep_links(&mut links);
-            self.raft.runtime_config().tick(!links.is_empty());
+            // Setting it wakes Raft, which wakes this loop.
+            if self.raft.runtime_config().is_tick_enabled() == links.is_empty() {
+                self.raft.runtime_config().tick(!links.is_empty());
+            }
             let status = self.status();
             self.publish(&status);
             self.campaign(&mut campaign, &status).await;
