@@ -41,7 +41,7 @@ impl Context {
     /// Where clients should send admin requests. Any node takes them, so one is named even during an election.
     pub(super) fn controller_id(&self, view: &View) -> BrokerId {
         let me = view.settings.broker().node_id;
-        let choices = [me].into_iter().chain(all_nodes(&view.image));
+        let choices = self.quorum().controller().into_iter().chain([me]).chain(all_nodes(&view.image));
         self.endpoints(view, choices).next().map_or(BrokerId(-1), |endpoint| endpoint.id)
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Broker, librdkafka, wait_for};
 
-fn run(broker: &Broker, words: &str, input: &str) -> Output {
+pub fn run(broker: &Broker, words: &str, input: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_penstock"));
     command.args(words.split(' ')).arg(format!("--brokers={}", broker.address));
     let mut child =
@@ -20,19 +20,19 @@ fn run(broker: &Broker, words: &str, input: &str) -> Output {
 }
 
 #[track_caller]
-fn ok(broker: &Broker, words: &str) -> String {
+pub fn ok(broker: &Broker, words: &str) -> String {
     let output = run(broker, words, "");
     assert!(output.status.success() && output.stderr.is_empty(), "{words}: {output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
 
 #[track_caller]
-fn json_of(broker: &Broker, words: &str) -> Value {
+pub fn json_of(broker: &Broker, words: &str) -> Value {
     serde_json::from_str(&ok(broker, &format!("{words} --json"))).unwrap()
 }
 
 #[track_caller]
-fn fails(broker: &Broker, words: &str, cause: &str) {
+pub fn fails(broker: &Broker, words: &str, cause: &str) {
     let output = run(broker, words, "");
     assert!(
         output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains(cause),
@@ -41,7 +41,7 @@ fn fails(broker: &Broker, words: &str, cause: &str) {
 }
 
 /// One field of each partition in a command's JSON.
-fn column(output: &Value, field: &str) -> Value {
+pub fn column(output: &Value, field: &str) -> Value {
     output["partitions"].as_array().unwrap().iter().map(|partition| partition[field].clone()).collect()
 }
 

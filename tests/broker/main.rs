@@ -15,6 +15,7 @@ mod layers;
 mod membership;
 mod producing;
 mod quorum;
+mod reshaping;
 mod resources;
 mod restarts;
 mod retention;
