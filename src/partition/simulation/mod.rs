@@ -77,10 +77,9 @@ impl World {
                 } else {
                     self.damage(node.id.0, id)
                 }
-                // Until it has registered, an election could leave it as the last copy.
-                self.heal();
-                node.start(self);
-                self.expect("the loss to be known", || node.running().is_some());
+                // Otherwise the others could be fenced first, and leave it as the last copy.
+                let epoch = self.image().broker(node.id).unwrap().epoch;
+                self.decide(|controller| controller.fence(node.id, epoch));
             }
             9 => self.executor.freeze(node.id.0),
             10 => self.isolate(node.id.0),
