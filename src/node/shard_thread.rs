@@ -108,7 +108,7 @@ impl Plan {
             Event::Failed(failure.help("nothing is lost: the next start replays the journal"))
         };
         let checkpoints: Result<(), _> =
-            join_all(stores.iter().map(|store| store.checkpoint())).await.into_iter().collect();
+            join_all(stores.iter().map(|store| store.close())).await.into_iter().collect();
         report_and_await(checkpoints.map_or_else(failed, |()| Event::Done), Phase::Ended).await;
     }
 }

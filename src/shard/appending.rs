@@ -4,12 +4,13 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use bytes::BytesMut;
+use smallvec::SmallVec;
 
 use super::Shard;
 use crate::partition::{Acks, Appended, Partition, Receipt};
 use crate::runtime::{sleep, spawn, unblock};
 use crate::types::{PartitionId, Refusal, Timestamp};
-use crate::wire::{self, Rejection, Rules, Scratch};
+use crate::wire::{self, Header, Rejection, Rules, Scratch};
 
 /// The most bytes that a shard decompresses for one batch by itself.
 const INLINE_DECOMPRESSION: usize = 512 << 10;
@@ -43,15 +44,20 @@ impl Shard {
         deadline: Instant,
     ) -> impl Future<Output = Vec<Result<Appended, Box<Rejection>>>> + use<> {
         let mut receipts = Vec::with_capacity(batches.len());
-        let mut append = |(id, batch)| {
-            let partition = self.partition(id)?;
+        let partitions: SmallVec<[_; 1]> = batches.iter().map(|&(id, _)| self.partition(id)).collect();
+        if let Some(header) = batches.get(1).and_then(|(_, batch)| Header::parse(batch)) {
+            partitions.iter().flatten().for_each(|partition| partition.log.warm(header.producer_id()));
+        }
+        let mut append = |((_, batch), partition): (_, Result<Rc<Partition>, _>)| {
+            let partition = partition?;
             let (appended, receipt) = partition.produce(batch, acks, now)?;
             Self::time_flush(&partition);
             receipts.push(receipt);
             Ok(appended)
         };
         let rejected = |refusal: Refusal| Box::new(refusal.into());
-        let mut outcomes: Vec<_> = batches.into_iter().map(|each| append(each).map_err(rejected)).collect();
+        let mut outcomes: Vec<_> =
+            batches.into_iter().zip(partitions).map(|each| append(each).map_err(rejected)).collect();
         async move {
             for (outcome, receipt) in outcomes.iter_mut().filter(|outcome| outcome.is_ok()).zip(receipts) {
                 if let Err(code) = receipt.redeem_by(deadline).await {

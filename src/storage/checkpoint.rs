@@ -94,6 +94,16 @@ impl<D: Disk> Store<D> {
         ended.borrow().1.as_deref().map_or(Ok(()), |error| Err(io::Error::other(error)))
     }
 
+    /// Leaves every record in its segment, synced, and nothing else there. No append may follow.
+    pub async fn close(&self) -> io::Result<()> {
+        self.checkpoint().await?;
+        for log in self.logs() {
+            let active = log.state.borrow().active.clone();
+            self.files.shorten(&active, active.size()).await;
+        }
+        Ok(())
+    }
+
     /// Asks for a checkpoint without waiting for it.
     pub fn want_checkpoint(&self) {
         self.checkpoints.wanted.set(true);

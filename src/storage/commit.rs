@@ -223,7 +223,7 @@ impl<D: Disk> Store<D> {
             && !state.sealed[state.checkpointed_segments..].iter().any(|earlier| earlier.has_tail());
         let mut segment = state.active.state.borrow_mut();
         // If the file is not open yet or the write fails, the journal takes the batches.
-        let wants_flush = if direct && files.write(&mut segment, &state.pending).is_ok() {
+        let wants_flush = if direct && files.write_direct(&mut segment, &state.pending).is_ok() {
             state.unjournaled_end = state.facts.end;
             *synced_segments += usize::from(syncs);
             u64::from(segment.written - segment.written_back) >= files.limits.writeback

@@ -18,6 +18,9 @@ use crate::runtime::Condition;
 pub const SYNC_EVERYTHING_FROM: usize = 128;
 pub const SYNCS_AT_ONCE: usize = 8;
 
+const MIN_PADDINGS_UNSYNCED: u64 = 4;
+pub static ZEROS: [u8; 64 << 10] = [0; _];
+
 pub struct Files<D: Disk> {
     pub disk: D,
     pub limits: Limits,
@@ -129,10 +132,36 @@ impl<D: Disk> Files<D> {
 
     /// Writes the tail and then `more` to the open file. On an error nothing counts as written.
     pub fn write(&self, state: &mut SegmentState<D>, more: &[impl AsRef<[u8]>]) -> io::Result<()> {
+        self.write_padded(state, more, 1)
+    }
+
+    /// Like `write`, for a file that is likely to grow again soon.
+    pub fn write_direct(&self, state: &mut SegmentState<D>, more: &[impl AsRef<[u8]>]) -> io::Result<()> {
+        // Zeros that a sync finds in the file go to the disk, so they must be few beside the records.
+        let is_busy = u64::from(state.written - state.synced) >= MIN_PADDINGS_UNSYNCED * self.limits.padding;
+        self.write_padded(state, more, if is_busy { self.limits.padding as usize } else { 1 })
+    }
+
+    fn write_padded(
+        &self,
+        state: &mut SegmentState<D>,
+        more: &[impl AsRef<[u8]>],
+        multiple: usize,
+    ) -> io::Result<()> {
         let file = state.file.as_ref().ok_or(ErrorKind::NotFound)?;
         let more = more.iter().map(AsRef::as_ref);
         let mut slices: Vec<IoSlice> = state.tail.blocks().chain(more).map(IoSlice::new).collect();
         let len: usize = slices.iter().map(|slice| slice.len()).sum();
+        let end = state.written as usize + len;
+        if let Ok(padded) = u32::try_from(end.next_multiple_of(multiple))
+            && padded > state.padded
+        {
+            let zeros = padded as usize - end;
+            slices.extend(
+                (0..zeros).step_by(ZEROS.len()).map(|at| IoSlice::new(&ZEROS[..ZEROS.len().min(zeros - at)])),
+            );
+            state.padded = padded;
+        }
         self.disk.write(file, state.written.into(), &mut slices)?;
         self.drop_tail(state);
         state.written += len as u32;
@@ -208,14 +237,15 @@ impl<D: Disk> Files<D> {
         state.synced = state.synced.max(through);
     }
 
-    /// Removes what a truncation left in a synced file past `size`. If this fails, the next start does it.
+    /// Removes the padding, or what a truncation left, from a synced file that nothing more is written to. If this fails,
+    /// the next start does it.
     pub async fn shorten(&self, segment: &Rc<Segment<D>>, size: u32) {
-        if segment.state.borrow().written > size
+        if segment.file_size() > size
             && let Ok(file) = self.handle(segment).await
             && self.disk.truncate(&file, size.into()).await.is_ok()
         {
             let mut state = segment.state.borrow_mut();
-            (state.written, state.synced, state.written_back) = (size, size, size);
+            [state.written, state.padded, state.synced, state.written_back] = [size; 4];
         }
     }
 

@@ -8,6 +8,9 @@ pub struct Limits {
     /// A partition's appends of one round skip the journal from this size. Below it, the fixed cost of a write to
     /// a segment is more than that of the two extra copies.
     pub direct_append: u64,
+    /// A busy segment's file is kept a multiple of this long, with zeros. The page cache holds a file in pieces that are
+    /// no larger than the writes that made them, and aligned ones of this size cost half as much by the byte.
+    pub padding: u64,
     /// A tail of this size is written out, since a larger write would be no cheaper by the byte.
     pub one_tail: u64,
     /// Memory for all tails. Producers pause above it.
@@ -32,6 +35,7 @@ impl Limits {
         let journal = (reserve / 2).min(dirty_bytes / 4 / shards).max(MIB);
         Self {
             direct_append: 32 * KIB,
+            padding: 256 * KIB,
             one_tail: 256 * KIB,
             tails: tail_memory.min(reserve / 4),
             journal_file: journal / 16,

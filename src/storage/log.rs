@@ -18,7 +18,7 @@ use super::layout::SegmentName;
 use super::producers::{ProducerSummary, Producers, Sequenced};
 use super::segment::{Segment, Summary};
 use crate::runtime::Signal;
-use crate::types::{LeaderEpoch, Offset, PartitionId, Refusal, Timestamp};
+use crate::types::{LeaderEpoch, Offset, PartitionId, ProducerId, Refusal, Timestamp};
 use crate::wire::batch::Header;
 
 /// What a log knows beyond its segments.
@@ -213,6 +213,16 @@ impl<D: Disk> Log<D> {
     pub fn check_sequence(&self, batch: Header) -> Result<Sequenced, Refusal> {
         let facts = self.facts();
         facts.producers.check(batch, facts.end == Offset(0))
+    }
+
+    /// Reads what an append by `producer` will. Done for many logs in a row, their cache misses overlap.
+    pub fn warm(&self, producer: ProducerId) {
+        let state = self.state.borrow();
+        std::hint::black_box((
+            state.facts.producers.warm(producer),
+            state.active.size(),
+            state.pending.len(),
+        ));
     }
 
     pub fn producers(&self) -> Vec<ProducerSummary> {

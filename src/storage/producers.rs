@@ -100,6 +100,10 @@ impl Producers {
         Err(Refusal::new(ErrorCode::OutOfOrderSequenceNumber, message))
     }
 
+    pub fn warm(&self, id: ProducerId) -> Option<[Offset; 3]> {
+        self.known.get(&id).map(|known| [0, 2, 4].map(|nth| known.batches[nth].offset))
+    }
+
     /// Remembers a batch that has got its offset. One that is `tentative` may yet be truncated.
     pub fn note(&mut self, batch: Header, now: Timestamp, tentative: bool) {
         let id = batch.producer_id();

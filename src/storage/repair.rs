@@ -86,7 +86,7 @@ impl<D: Disk> Repair<'_, D> {
         let (mut unsynced_files, mut mends) = (Vec::new(), Vec::new());
         for stretch in stretches {
             let bounds = Bounds::new(&stretch, checkpointed);
-            unsynced_files.extend(self.scan(&mut log, &present, &bounds).await?);
+            unsynced_files.extend(self.scan(&mut log, &present, &bounds, &mut mends).await?);
             let (path, kept) = (log.active().name.log(id), log.active().size);
             let (missing, stop) = self.replay(&mut log, &stretch);
             damage = stop.or(damage);
@@ -128,7 +128,7 @@ impl<D: Disk> Repair<'_, D> {
     }
 
     /// Says what is wrong if a segment that the checkpoint lists is missing or too short. A sealed one that is too long
-    /// was truncated, and loses the rest here.
+    /// was padded or truncated, and loses the rest here.
     async fn check_listed(
         &self,
         saved: &SavedLog,
@@ -160,6 +160,7 @@ impl<D: Disk> Repair<'_, D> {
         log: &mut SavedLog,
         present: &BTreeSet<SegmentName>,
         bounds: &Bounds,
+        mends: &mut Vec<Mend<'_>>,
     ) -> io::Result<Vec<PathBuf>> {
         let mut grown = Vec::new();
         while present.contains(&log.active().name) {
@@ -167,13 +168,15 @@ impl<D: Disk> Repair<'_, D> {
             let file = self.disk.open(&path).await?;
             let size = self.disk.size(&file)?;
             if size > log.active().size.into() {
-                grown.push(path);
+                grown.push(path.clone());
                 self.scan_file(log, &file, size, bounds).await?;
             }
             let next = SegmentName { base: log.facts.end, revision: log.active().name.revision };
-            let is_whole = size > 0 && u64::from(log.active().size) == size;
-            if !is_whole || next.base >= bounds.limit || !present.contains(&next) {
+            if log.active().size == 0 || next.base >= bounds.limit || !present.contains(&next) {
                 break;
+            }
+            if size > log.active().size.into() {
+                mends.push(Mend { path, kept: log.active().size, missing: Vec::new() });
             }
             log.segments.push(Summary::empty(next));
         }

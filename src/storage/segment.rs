@@ -66,6 +66,8 @@ pub struct SegmentState<D: Disk> {
     pub summary: Summary,
     pub tail: Tail,
     pub written: u32,
+    /// Up to where zeros may follow what is written.
+    pub padded: u32,
     pub synced: u32,
     /// Up to where writeback has been started.
     pub written_back: u32,
@@ -86,6 +88,7 @@ impl<D: Disk> Segment<D> {
             summary,
             tail: Tail::default(),
             written: size,
+            padded: 0,
             synced: size,
             written_back: size,
             checkpointed: size,
@@ -102,6 +105,11 @@ impl<D: Disk> Segment<D> {
 
     pub fn size(&self) -> u32 {
         self.state.borrow().summary.size
+    }
+
+    pub fn file_size(&self) -> u32 {
+        let state = self.state.borrow();
+        state.written.max(state.padded)
     }
 
     pub fn end(&self) -> Offset {

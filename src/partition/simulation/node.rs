@@ -23,6 +23,7 @@ use crate::types::{BrokerEpoch, DirectoryId, NodeId, PartitionId};
 /// So small that a few kilobytes reach every path of the store.
 const LIMITS: Limits = Limits {
     direct_append: 2000,
+    padding: 512,
     one_tail: 3000,
     tails: 32 << 10,
     journal_file: 8 << 10,

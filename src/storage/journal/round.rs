@@ -1,7 +1,7 @@
 //! The bytes of one round: a header, a table of entries, and the entries' batches.
 //!
-//! The header's checksum covers the table. Each entry has a checksum of its own for its batches, so that damage to
-//! them costs only one partition.
+//! The header's checksum covers the table. Each entry has a checksum of its own, so that damage to its batches costs
+//! only one partition. That covers the start of each batch, up to the batch's own checksum of the rest.
 
 use std::io::IoSlice;
 use std::ops::Range;
@@ -10,7 +10,8 @@ use bytes::{Buf, BufMut};
 use uuid::Uuid;
 
 use crate::types::{Offset, PartitionId, TopicId};
-use crate::wire::checksum;
+use crate::wire::batch::CRC_END;
+use crate::wire::{self, checksum};
 
 pub const MAGIC: &[u8; 4] = b"PSjr";
 pub const HEADER_LEN: usize = 44;
@@ -54,6 +55,16 @@ pub struct Entry<'a> {
     pub batches: Option<&'a [u8]>,
 }
 
+fn extend_checksum(crc: u32, batch: &[u8]) -> u32 {
+    crc32c::crc32c_append(crc, &batch[..CRC_END])
+}
+
+fn checksum_of_whole(bytes: &[u8]) -> Option<u32> {
+    let whole = wire::batches(bytes).take_while(|batch| batch.crc_matches()).map(wire::Batch::bytes);
+    let (len, crc) = whole.fold((0, 0), |(len, crc), batch| (len + batch.len(), extend_checksum(crc, batch)));
+    (len == bytes.len()).then_some(crc)
+}
+
 pub struct RoundBuilder {
     head: Vec<u8>,
     batches: Vec<u8>,
@@ -79,23 +90,26 @@ impl RoundBuilder {
         batches: impl Iterator<Item = &'a [u8]>,
     ) -> &[u8] {
         let start = self.batches.len();
-        batches.for_each(|batch| self.batches.extend_from_slice(batch));
-        self.entry(EntryKind::Append, partition, offsets, watermark, start);
+        let mut crc = 0;
+        for batch in batches {
+            crc = extend_checksum(crc, batch);
+            self.batches.extend_from_slice(batch);
+        }
+        self.entry(EntryKind::Append, partition, offsets, watermark, (self.batches.len() - start, crc));
         &self.batches[start..]
     }
 
     pub fn synced(&mut self, partition: PartitionId, end: Offset) {
-        self.entry(EntryKind::Synced, partition, end..end, Offset::NONE, self.batches.len());
+        self.entry(EntryKind::Synced, partition, end..end, Offset::NONE, (0, 0));
     }
 
     pub fn gap(&mut self, partition: PartitionId, offsets: Range<Offset>) {
-        self.entry(EntryKind::Gap, partition, offsets, Offset::NONE, self.batches.len());
+        self.entry(EntryKind::Gap, partition, offsets, Offset::NONE, (0, 0));
     }
 
     pub fn truncated(&mut self, partition: PartitionId, end: Offset, cut: &[u8]) {
-        let start = self.batches.len();
         self.batches.extend_from_slice(cut);
-        self.entry(EntryKind::Truncated, partition, end..end, Offset::NONE, start);
+        self.entry(EntryKind::Truncated, partition, end..end, Offset::NONE, (cut.len(), checksum(cut)));
     }
 
     fn entry(
@@ -104,9 +118,8 @@ impl RoundBuilder {
         partition: PartitionId,
         offsets: Range<Offset>,
         watermark: Offset,
-        start: usize,
+        (len, crc): (usize, u32),
     ) {
-        let batches = &self.batches[start..];
         let mut entry = [0; ENTRY_LEN];
         let mut fields = &mut entry[..];
         fields.put_u8(kind as u8);
@@ -115,8 +128,8 @@ impl RoundBuilder {
         fields.put_i64(offsets.start.0);
         fields.put_i64(offsets.end.0);
         fields.put_i64(watermark.0);
-        fields.put_u32(batches.len() as u32);
-        fields.put_u32(checksum(batches));
+        fields.put_u32(len as u32);
+        fields.put_u32(crc);
         self.head.extend_from_slice(&entry);
     }
 
@@ -188,7 +201,10 @@ impl<'a> Round<'a> {
             let [follows, end, watermark] = [(); 3].map(|()| Offset(fields.get_i64()));
             let (start, len, crc) = (next, fields.get_u32() as usize, fields.get_u32());
             next += len;
-            let batches = batches.get(start..next).filter(|batches| checksum(batches) == crc);
+            let batches = batches.get(start..next).filter(|bytes| match kind {
+                EntryKind::Append => checksum_of_whole(bytes) == Some(crc),
+                _ => checksum(bytes) == crc,
+            });
             Entry { kind, partition, follows, end, watermark, position: before_batches + start, batches }
         })
     }

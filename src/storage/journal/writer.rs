@@ -7,11 +7,8 @@ use std::path::{Path, PathBuf};
 use super::RoundBuilder;
 use crate::runtime::Pace;
 use crate::storage::Disk;
+use crate::storage::files::ZEROS;
 use crate::storage::layout::JOURNAL;
-
-/// The page cache keeps a file in pieces as large as the writes that made it, and a small write costs more in a
-/// larger piece.
-const ZEROS: &[u8] = &[0; 64 << 10];
 
 pub struct JournalFile<D: Disk> {
     file: D::File,
@@ -28,6 +25,7 @@ impl<D: Disk> JournalFile<D> {
         let file = disk.create(&path).await?;
         let filled = async {
             let mut pace = Pace::default();
+            // In small pieces, since a small write costs more in a larger piece of the page cache.
             for position in (0..size).step_by(ZEROS.len()) {
                 let len = ZEROS.len().min((size - position) as usize);
                 disk.write(&file, position, &mut [IoSlice::new(&ZEROS[..len])])?;

@@ -27,6 +27,7 @@ const LARGE: usize = 3000;
 
 const LIMITS: Limits = Limits {
     direct_append: 2000,
+    padding: 512,
     one_tail: 3000,
     tails: 16 << 10,
     journal_file: 4 << 10,

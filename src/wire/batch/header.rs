@@ -16,8 +16,10 @@ const BASE_OFFSET_AT: usize = 0;
 const LENGTH_AT: usize = 8;
 const LEADER_EPOCH_AT: usize = 12;
 pub const MAGIC_AT: usize = 16;
+/// The CRC covers all that follows it.
+pub const CRC_END: usize = 21;
 const CRC_AT: usize = 17;
-const ATTRIBUTES_AT: usize = 21;
+const ATTRIBUTES_AT: usize = CRC_END;
 const LAST_OFFSET_DELTA_AT: usize = 23;
 const BASE_TIMESTAMP_AT: usize = 27;
 const MAX_TIMESTAMP_AT: usize = 35;
