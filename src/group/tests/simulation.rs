@@ -176,9 +176,8 @@ impl Simulation {
 
 #[test]
 fn no_partition_has_two_owners_and_the_group_converges_once_faults_stop() {
-    let seeds = std::env::var("PENSTOCK_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
     let mut transitions = BTreeSet::new();
-    for seed in 0..seeds {
+    for seed in crate::storage::tests::seeds(0..40) {
         let mut sim = Simulation::new(seed);
         for _ in 0..500 {
             let before = sim.rig.state();

@@ -112,11 +112,10 @@ impl<D: Disk> Pass<'_, D> {
         let Some(sources_end) = self.sources.last().map(|last| last.end()) else { return Ok(()) };
         if output.differs {
             self.finish_draft(output).await?;
-        }
-        self.check_lineage()?;
-        if output.differs {
+            self.check_lineage()?;
             self.replace_sources()?;
         }
+        self.check_lineage()?;
         self.sources.clear();
         let awaiting_removal: u64 = {
             let mut state = self.request.log.state.borrow_mut();

@@ -61,9 +61,31 @@ fn a_synced_append_waits_for_earlier_unsynced_ones_in_new_segments() {
 fn large_appends_are_written_once() {
     let node = Node::start(&SimDisk::new(1));
     let large = node.run(open_segment(&node, 0).then(|_| node.produce(0, LARGE, true)));
-    assert!(node.disk.content(&first_segment(0)).ends_with(&large));
+    assert!(memchr::memmem::find(&node.disk.content(&first_segment(0)), &large).is_some());
     let journals = node.disk.files_in(Path::new(JOURNAL));
     assert!(journals.iter().all(|path| memchr::memmem::find(&node.disk.content(path), &large).is_none()));
+}
+
+#[test]
+fn padding_leaves_a_segment_when_it_is_sealed_at_a_stop_and_in_recovery() {
+    let node = Node::start(&SimDisk::new(1));
+    let on_disk = |disk: &SimDisk| {
+        let files = disk.files_in(&layout::partition_folder(partition(0)));
+        files.iter().flat_map(|path| disk.content(path)).collect::<Vec<_>>()
+    };
+    let stored = node.run(async {
+        let mut stored = Vec::new();
+        for _ in 0..6 {
+            stored.extend(node.produce(0, LARGE, false).await);
+        }
+        node.store.flush(&node.log(0)).await.unwrap();
+        assert!(on_disk(&node.disk).len() > stored.len(), "nothing was padded");
+        node.disk.sync_everything().await.unwrap();
+        assert!(on_disk(&Node::start(&node.disk.after_power_loss(0)).disk) == stored);
+        node.store.close().await.unwrap();
+        stored
+    });
+    assert!(on_disk(&node.disk) == stored);
 }
 
 #[test]
