@@ -44,6 +44,11 @@ impl<D: Disk> Receipt<D> {
         Ok(())
     }
 
+    /// Whether `redeem_by` would succeed at once.
+    pub fn is_redeemed(&self) -> bool {
+        self.outcome() == Some(Ok(())) && !self.partition.store.holds_writers_back()
+    }
+
     fn outcome(&self) -> Option<Result<(), ErrorCode>> {
         let Self { partition, end, synced, .. } = self;
         let log = &partition.log;

@@ -60,7 +60,9 @@ impl Shard {
             batches.into_iter().zip(partitions).map(|each| append(each).map_err(rejected)).collect();
         async move {
             for (outcome, receipt) in outcomes.iter_mut().filter(|outcome| outcome.is_ok()).zip(receipts) {
-                if let Err(code) = receipt.redeem_by(deadline).await {
+                if !receipt.is_redeemed()
+                    && let Err(code) = receipt.redeem_by(deadline).await
+                {
                     *outcome = Err(rejected(code.into()));
                 }
             }

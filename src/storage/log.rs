@@ -29,6 +29,8 @@ pub struct Facts {
     pub watermark: Offset,
     /// Compaction has left at most one record of each key below this.
     pub first_dirty: Offset,
+    /// The end of the last batch that came with a gap before it, which another replica's compaction left.
+    pub gaps_below: Offset,
     pub producers: Producers,
     pub epochs: Epochs,
     pub damage: Option<Damage>,
@@ -40,6 +42,9 @@ impl Facts {
     }
 
     pub fn note(&mut self, batch: Header, now: Timestamp, tentative: bool) {
+        if batch.base_offset() > self.end {
+            self.gaps_below = batch.next_offset();
+        }
         self.end = batch.next_offset();
         self.producers.note(batch, now, tentative);
         self.epochs.note(batch.leader_epoch(), batch.base_offset());

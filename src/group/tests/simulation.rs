@@ -1,5 +1,5 @@
 //! Members of both protocols join, leave, crash, stall and miss replies, while topics grow and the coordinator
-//! restarts from a log that is compacted at random. `PENSTOCK_SEEDS` sets the number of runs.
+//! restarts from a log that is compacted at random. `PENSTOCK_SEEDS=FROM..TO` runs other seeds.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

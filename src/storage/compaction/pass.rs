@@ -91,8 +91,9 @@ impl<'a, D: Disk> Pass<'a, D> {
         let segments = self.choose_segments().await?;
         let Some(limit) = segments.last().map(|last| last.end()) else { return Ok(()) };
         let first_dirty = log.state.borrow().facts.first_dirty;
+        let dense_from = first_dirty.max(log.state.borrow().facts.gaps_below);
         let keys = Keys::new(first_dirty.max(log.start()).min(limit)..limit, *memory);
-        let scan = Box::new(Scan { cursor: Cursor::new(first_dirty), visitor: keys });
+        let scan = Box::new(Scan { cursor: Cursor::new(dense_from), visitor: keys });
         let Scan { cursor, visitor: keys } = *self.learn_keys(scan, &segments).await?;
         let covered = keys.range.clone();
         (self.done.memory, self.done.partial) = (keys.memory(), covered.end < limit);

@@ -128,9 +128,11 @@ impl<D: Disk> Pass<'_, D> {
         if offset < segment.end() {
             let holds_offset = |_, batch: Header| batch.next_offset() > offset;
             let found = self.store.seek(segment, place.0, |entry| entry.offset <= offset, holds_offset).await;
-            // The offsets here have no gaps, so any other batch has a damaged one.
+            // Where the offsets have no gaps, any other batch has a damaged one.
             place = match found.map_err(|error| self.note_damage(segment, error))? {
-                Some(found) if found.base_offset <= offset => (found.position, found.base_offset),
+                Some(found) if found.base_offset <= offset || found.base_offset < cursor.dense_from => {
+                    (found.position, found.base_offset)
+                }
                 found => return Err(self.damaged(segment, found.map_or(place.0, |found| found.position))),
             };
         }
