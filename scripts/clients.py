@@ -2,12 +2,15 @@
 """Installs real Kafka clients, and has each produce, consume in a group, rebalance, commit and administer."""
 
 import argparse
+import contextlib
 
 from harness import Kafka, Penstock, penstock_binary, run_script
+from harness.security import Authority, Issuer, secured
 from interop.catalog import CLIENTS
 from interop.checks import CHECKS
 from interop.etl import etl_binary, run_etl
 from interop.lint import run_linters
+from interop.logins import Logins
 from interop.matrix import FAIL, PASS, run_matrix
 
 NAMES = [client.name for client in CLIENTS]
@@ -43,9 +46,14 @@ def run_clients(options: argparse.Namespace) -> list[str]:
         client.program()
     if "etl" in names:
         etl_binary()
-    with Kafka() if options.broker == "kafka" else Penstock() as broker:
+    with contextlib.ExitStack() as stack:
+        authority = Authority()
+        issuer = stack.enter_context(Issuer(authority))
+        settings, flags = secured(authority, issuer), ("-Xmx512m", issuer.jvm_flag)
+        broker = Kafka(settings, jvm_flags=flags) if options.broker == "kafka" else Penstock(settings)
+        stack.enter_context(broker)
         checks = [check for check in CHECKS if check in (options.check or CHECKS)]
-        results = run_matrix(broker, clients, checks) if clients else []
+        results = run_matrix(broker, Logins(authority, issuer), clients, checks) if clients else []
         results += run_etl(broker) if "etl" in names else []
         if FAIL in results:
             print(f"The end of the broker's output:\n{broker.output()[-2000:]}")

@@ -12,10 +12,12 @@ import traceback
 
 import parity.cases  # noqa: F401
 from harness import ROOT, HarnessError, Kafka, Penstock, run_script
+from parity import access
 from parity.session import CASES, Case, Session, Target
 from parity.transcript import Step, differences, summary
 
 SETTINGS = {
+    **access.SETTINGS,
     "group.initial.rebalance.delay.ms": "0",
     "group.min.session.timeout.ms": "100",
     "offsets.topic.num.partitions": "4",
@@ -32,7 +34,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", help="run only the cases whose names hold one of these")
     parser.add_argument("--list", action="store_true", help="print the cases' names, and stop")
     parser.add_argument("--verbose", action="store_true", help="print every step and every difference")
-    parser.add_argument("--kafka", metavar="HOST:PORT", help="a scratch Kafka that runs with these SETTINGS")
+    parser.add_argument(
+        "--kafka", nargs=2, metavar="HOST:PORT", help="both listeners of a scratch Kafka with these SETTINGS"
+    )
     return parser.parse_args()
 
 
@@ -84,8 +88,8 @@ def main() -> int:
     results, compared, declared = [], 0, set[str]()
     with contextlib.ExitStack() as stack:
         ours = stack.enter_context(Penstock(SETTINGS, cores=2))
-        address = arguments.kafka or stack.enter_context(Kafka(SETTINGS)).address
-        kafka, penstock = Target(address, lags=True), Target(ours.address, lags=False)
+        addresses = arguments.kafka or stack.enter_context(Kafka(SETTINGS)).addresses.values()
+        kafka, penstock = Target(*addresses, lags=True), Target(*ours.addresses.values(), lags=False)
         for number, name in enumerate(names):
             theirs, their_trouble = play(CASES[name], str(number), kafka, kafka)
             steps, trouble = play(CASES[name], str(number), penstock, kafka)

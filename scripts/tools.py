@@ -2,15 +2,17 @@
 """Runs kcat and Kafka's own tools against Penstock, and checks what they print."""
 
 import argparse
+import contextlib
 import json
 import re
 import subprocess
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from harness import HarnessError, Penstock, run, run_script, run_tool, tool_command, wait_until
+from harness.security import PASSWORD, Authority, java_scram, protocol_map
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 GROUPS = "consumer.group.ConsumerGroupCommand"
@@ -321,6 +323,44 @@ def shows_and_protects_live_groups_of_both_protocols(shell: Shell) -> None:
                 shell.refused(GROUPS, f"--delete {group}", "GroupNotEmptyException")
             finally:
                 member.kill()
+
+
+@contextlib.contextmanager
+def as_administrator() -> Iterator[Callable[[str, str], str]]:
+    """Runs tools over TLS and SCRAM, against a broker of their own."""
+    authority = Authority()
+    settings = protocol_map(SCRAM="SASL_SSL") | authority.broker_settings() | {"admin.password": PASSWORD}
+    properties = authority.folder / "client.properties"
+    properties.write_text("\n".join(map("=".join, java_scram(authority, "admin").items())))
+    with Penstock(settings | {"quota.window.num": "2"}) as broker:
+        flags = ["--bootstrap-server", broker.addresses["SCRAM"], "--command-config", str(properties)]
+        yield lambda name, words: run_tool(name, *flags, *words.split()).stdout
+
+
+@check("AclCommand")
+def adds_lists_and_removes_acls(_: Shell) -> None:
+    with as_administrator() as tool:
+        rule = "--allow-principal User:al --topic pay --resource-pattern-type prefixed"
+        tool("AclCommand", f"--add {rule} --producer")
+        tool("AclCommand", f"--remove --force {rule} --operation Create")
+        listed = tool("AclCommand", "--list --topic payments --resource-pattern-type match")
+        found = re.findall(r"principal=User:al, host=\*, operation=(\w+), permissionType=ALLOW", listed)
+        expect(sorted(found), ["DESCRIBE", "WRITE"])
+
+
+@check("ConfigCommand")
+def sets_users_and_quotas_that_hold_a_producer_back(_: Shell) -> None:
+    with as_administrator() as tool:
+        users = "--entity-type users --entity-name"
+        tool(CONFIGS, f"--alter {users} al --add-config SCRAM-SHA-256=[iterations=8192,password=secret]")
+        tool(CONFIGS, f"--alter {users} admin --add-config producer_byte_rate=500000")
+        described = tool(CONFIGS, "--describe --entity-type users")
+        assert "SCRAM-SHA-256=iterations=8192" in described and "producer_byte_rate=500000" in described, (
+            described
+        )
+        said = tool("ProducerPerformance", "--topic t --num-records 4000 --record-size 1000 --throughput -1")
+        # 4 MB, less a burst of one second and the last requests.
+        assert float(re.findall(r"4000 records sent, ([\d.]+) records/sec", said)[0]) < 4000 / 6, said
 
 
 def main() -> int:

@@ -19,6 +19,7 @@ pub mod controller;
 pub mod coordination;
 pub mod group;
 pub mod replication;
+pub mod security;
 pub mod txn;
 
 // Moving parts.

@@ -108,7 +108,14 @@ class Arena:
         time.sleep(0 if self.is_warming else AFTERMATH)
         return result, self.meter.cpu() - before
 
-    def write(self, workload: str, topic: Topic, growth: int = 1) -> tuple[Any, Cpu]:
+    def write(
+        self,
+        workload: str,
+        topic: Topic,
+        growth: int = 1,
+        flags: Sequence[str] = (),
+        brokers: str | None = None,
+    ) -> tuple[Any, Cpu]:
         """One timed round that writes, under the ballast. A node stores `growth` bytes for each one sent."""
         copies, size = len(self.cluster.nodes) * growth, self.setup.round_bytes
         if self._fastest_writing is not None:
@@ -117,6 +124,6 @@ class Arena:
         self.settle()
         with contextlib.nullcontext() if self.is_warming else ballast(size):
             limits = (self.duration, f"--max-bytes={size // copies}")
-            report, cpu = self.timed(lambda: self.bench(workload, topic, *limits))
+            report, cpu = self.timed(lambda: self.bench(workload, topic, *limits, *flags, brokers=brokers))
         self._fastest_writing = max(self._fastest_writing or 0, report["bytes_per_second"])
         return report, cpu

@@ -15,6 +15,7 @@ from typing import ClassVar, Self
 from harness.script import CACHE, HarnessError, pinned, wait_until
 
 LOOPBACK = "127.0.0.1"
+PROTOCOL_MAP = "listener.security.protocol.map"
 START_TIMEOUT = 180
 STOP_TIMEOUT = 120
 
@@ -45,6 +46,11 @@ class Broker(ABC):
         self.cpu = cpu
         self.port = free_port()
         self.address = f"{LOOPBACK}:{self.port}"
+        mapped = (pair.partition(":")[0] for pair in self.settings.get(PROTOCOL_MAP, "").split(",") if pair)
+        others = (name for name in mapped if name not in ("PLAINTEXT", "CONTROLLER"))
+        self.addresses = {"PLAINTEXT": self.address} | {name: f"{LOOPBACK}:{free_port()}" for name in others}
+        """By listener. There is one for each that the settings give a protocol."""
+        self.listeners = ",".join(map("://".join, self.addresses.items()))
         # Not the system's temporary folder: that is often memory, where a sync costs nothing.
         parent = parent or CACHE
         parent.mkdir(parents=True, exist_ok=True)

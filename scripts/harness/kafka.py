@@ -132,7 +132,7 @@ class Kafka(Broker):
         settings = {
             "node.id": "1",
             "process.roles": "broker,controller",
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{self.controller}",
+            "listeners": f"{self.listeners},CONTROLLER://{self.controller}",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@{self.controller}",
             "log.dirs": str(self.data_dir),

@@ -47,7 +47,7 @@ class Penstock(Broker):
 
     def prepare(self) -> list[str | Path]:
         command: list[str | Path] = [self.binary, "serve", "--data-dir", self.data_dir]
-        command += ["--listen", self.address, "--cores", str(self.cores)]
+        command += ["--listen", self.listeners, "--cores", str(self.cores)]
         for key, value in self.settings.items():
             command += ["--set", f"{key}={value}"]
         return [*command, *self.arguments]

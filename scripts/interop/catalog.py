@@ -17,6 +17,7 @@ class Client:
     mode: str = "classic"
     lacks: tuple[str, ...] = ()
     quick: bool = False
+    untried: tuple[str, ...] = ()
 
     @property
     def protocol(self) -> str:
@@ -42,23 +43,26 @@ FRANZ = (pinned_in("go/go.mod", "franz-go"), partial(go, "franz"))
 SARAMA = (pinned_in("go/go.mod", "sarama"), partial(go, "sarama"))
 TOPIC_ADMIN = ("create topic", "add partitions", "describe configs", "alter configs", "delete topic")
 GROUP_ADMIN = ("list groups", "describe group", "group offsets", "delete group")
+# Only the Java and librdkafka drivers can be told to use these.
+OTHER_LOGINS = ("client certificate", "OAuth token")
 
 CLIENTS = [
     Client("java", *JAVA),
     Client("java-848", *JAVA, mode="consumer", quick=True),
-    Client("java-2.8", lambda: OLD_JAVA, partial(java, OLD_JAVA)),
+    Client("java-2.8", lambda: OLD_JAVA, partial(java, OLD_JAVA), lacks=("OAuth token",)),
     Client("kcat", kcat_version, partial(python_script, "kcat"), lacks=TOPIC_ADMIN + GROUP_ADMIN),
     Client("confluent", *CONFLUENT, quick=True),
     Client("confluent-848", *CONFLUENT, mode="consumer"),
-    Client("franz-go", *FRANZ),
-    Client("franz-go-848", *FRANZ, mode="consumer"),
-    Client("sarama", *SARAMA),
-    Client("sarama-newest", *SARAMA, mode="newest"),
+    Client("franz-go", *FRANZ, untried=OTHER_LOGINS),
+    Client("franz-go-848", *FRANZ, mode="consumer", untried=OTHER_LOGINS),
+    Client("sarama", *SARAMA, untried=OTHER_LOGINS),
+    Client("sarama-newest", *SARAMA, mode="newest", untried=OTHER_LOGINS),
     Client(
         "kafkajs",
         pinned_in("node/package.json", "kafkajs"),
         node,
         lacks=("produce snappy", "produce lz4", "produce zstd"),
+        untried=OTHER_LOGINS,
         quick=True,
     ),
     Client(
@@ -66,6 +70,7 @@ CLIENTS = [
         pinned_in("python/requirements.txt", "aiokafka"),
         partial(python, "aiokafka"),
         lacks=("delete group",),
+        untried=OTHER_LOGINS,
         quick=True,
     ),
 ]

@@ -7,8 +7,10 @@ import time
 from collections.abc import Callable, Sequence
 
 from harness import Broker, HarnessError, wait_until
+from harness.security import LOGIN_SECONDS
 from interop.catalog import Client
 from interop.driver import PATIENCE, Driver, Member, Record
+from interop.logins import LISTENERS, Logins
 from interop.witness import CODECS, HEADER, Witness
 
 PARTITIONS = range(4)
@@ -19,12 +21,15 @@ SETTING, VALUE = "retention.ms", "123456789"
 class Trial(contextlib.ExitStack):
     """One check of one client. `name` is that of both its topic and its group."""
 
-    def __init__(self, broker: Broker, client: Client, check: str) -> None:
+    def __init__(self, broker: Broker, logins: Logins, client: Client, check: str) -> None:
         super().__init__()
         self.client = client
         self.name = f"{client.name}-{check}".replace(" ", "-")
         self.witness = Witness(broker)
         self._command = [*client.program(), broker.address, client.mode]
+        if listener := LISTENERS.get(check):
+            variables = logins.variables(listener, self.name)
+            self._command = ["env", *variables, *client.program(), broker.addresses[listener], client.mode]
         self._serial = itertools.count()
 
     @functools.cached_property
@@ -227,6 +232,19 @@ def delete_group(trial: Trial) -> None:
     expect("the deleted group exists", trial.has_group(), False)
 
 
+def as_a_user(trial: Trial) -> None:
+    """With only the rights that a producer and a consumer need. A member lasts longer than one login."""
+    trial.witness.admit(trial.name)
+    produce(trial, "none", idempotent=True)
+    member = trial.join()
+    member.wait(lambda: len(member.records()) == 200, "the first records")
+    time.sleep(LOGIN_SECONDS)
+    trial.fill(1)
+    stored = trial.stored()
+    member.wait(lambda: set(member.records()) == set(stored), "the records after a renewal of the login")
+    member.leave()
+
+
 CHECKS: dict[str, Callable[[Trial], None]] = {
     **{f"produce {codec}": functools.partial(produce, codec=codec) for codec in CODECS},
     "produce idempotent": functools.partial(produce, codec="none", idempotent=True),
@@ -243,4 +261,5 @@ CHECKS: dict[str, Callable[[Trial], None]] = {
     "describe group": describe_group,
     "group offsets": group_offsets,
     "delete group": delete_group,
+    **dict.fromkeys(LISTENERS, as_a_user),
 }

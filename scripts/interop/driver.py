@@ -18,6 +18,10 @@ It answers with lines of words and then `ok`, or dies with the reason on standar
 
 `consume` commits each record that it prints. It leaves the group after LIMIT records or when the input
 closes, and is a driver's last command.
+
+If `DRIVER_AUTHORITY` names a PEM file, a driver uses TLS and SCRAM-SHA-512, with `DRIVER_USER` and
+`DRIVER_PASSWORD`. The Java and librdkafka drivers instead take any settings, as `NAME=VALUE` lines, from
+`DRIVER_JAVA` and `DRIVER_LIBRDKAFKA`.
 """
 
 import contextlib

@@ -6,17 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 from harness import Broker, HarnessError
 from interop.catalog import Client
 from interop.checks import CHECKS, Trial
+from interop.logins import Logins
 
-PASS, FAIL, LACKING = "pass", "FAIL", "not offered"
+PASS, FAIL, LACKING, UNTRIED = "pass", "FAIL", "not offered", "not tried"
 # Checks mostly wait for heartbeats, so several fit on a core.
 AT_ONCE = 4
 
 
-def outcome(broker: Broker, client: Client, check: str) -> str:
+def outcome(broker: Broker, logins: Logins, client: Client, check: str) -> str:
     if check in client.lacks:
         return LACKING
+    if check in client.untried:
+        return UNTRIED
     try:
-        with Trial(broker, client, check) as trial:
+        with Trial(broker, logins, client, check) as trial:
             CHECKS[check](trial)
     except (HarnessError, OSError, ValueError) as error:
         print(f"FAIL {client.name}, {check}: {error}", file=sys.stderr)
@@ -30,11 +33,13 @@ def print_table(rows: list[list[str]]) -> None:
         print("|", " | ".join(map(str.ljust, row, widths)), "|")
 
 
-def run_matrix(broker: Broker, clients: list[Client], checks: list[str]) -> list[str]:
+def run_matrix(broker: Broker, logins: Logins, clients: list[Client], checks: list[str]) -> list[str]:
     """Returns the outcome of every cell."""
     pool = ThreadPoolExecutor(AT_ONCE)
     try:
-        cells = [[pool.submit(outcome, broker, client, check) for client in clients] for check in checks]
+        cells = [
+            [pool.submit(outcome, broker, logins, client, check) for client in clients] for check in checks
+        ]
         results = [[cell.result() for cell in row] for row in cells]
     finally:
         pool.shutdown(cancel_futures=True)

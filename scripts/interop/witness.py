@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from harness import Broker, HarnessError, penstock_binary, run
 from harness.broker import LOOPBACK
+from harness.security import PASSWORD
 from interop.driver import Record
 
 # In the order of their numbers in a batch's attributes.
@@ -35,6 +36,12 @@ class Witness:
     def create(self, topic: str, partitions: int, *settings: str) -> None:
         flags = [f"--partitions={partitions}", *(f"--set={setting}" for setting in settings)]
         self._command("topic", "create", topic, *flags)
+
+    def admit(self, name: str) -> None:
+        """Makes a user who may write and read the topic, and use the group, of its own name."""
+        self._command("user", "create", name, "--new-password-file=/dev/stdin", stdin=PASSWORD)
+        self._command("acl", "allow", name, "read,write", f"--topic={name}")
+        self._command("acl", "allow", name, "read", f"--group={name}")
 
     def topics(self) -> set[str]:
         [listed] = self._command("topic", "list")

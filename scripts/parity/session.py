@@ -23,6 +23,7 @@ TOPIC, BROKER = 2, 4
 METADATA_CHANGES = {
     *("CreateTopics", "DeleteTopics", "CreatePartitions"),
     *("AlterConfigs", "IncrementalAlterConfigs"),
+    *("CreateAcls", "DeleteAcls", "AlterUserScramCredentials", "AlterClientQuotas"),
 }
 
 
@@ -58,8 +59,10 @@ MISSING = Topic("missing", uuid.UUID(int=0xDEAD << 64))
 class Target:
     """A running broker. `lags` says that it acts on a change of metadata only some time after its reply."""
 
-    def __init__(self, address: str, *, lags: bool) -> None:
+    def __init__(self, address: str, guarded: str, *, lags: bool) -> None:
         self.address = address
+        self.guarded = guarded
+        """The address of the listener that has logins."""
         self.lags = lags
         self.sent: set[tuple[str, int]] = set()
         self._marks = itertools.count(1_000_000)
@@ -105,7 +108,9 @@ class Session:
     def __init__(self, target: Target, versions: dict[str, range], prefix: str) -> None:
         self.target = target
         self.versions = versions
-        self.transcript = Transcript(int(target.address.rpartition(":")[2]))
+        self.transcript = Transcript(
+            {int(each.rpartition(":")[2]) for each in (target.address, target.guarded)}
+        )
         self._names = (f"{RUN}-{prefix}-{number:03}" for number in itertools.count())
         self._connections: list[Connection] = []
         self._recording = True
@@ -116,8 +121,8 @@ class Session:
         for connection in self._connections:
             connection.close()
 
-    def connect(self) -> Connection:
-        self._connections.append(Connection(self.target.address))
+    def connect(self, address: str | None = None) -> Connection:
+        self._connections.append(Connection(address or self.target.address))
         return self._connections[-1]
 
     def name(self) -> str:

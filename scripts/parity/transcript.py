@@ -38,6 +38,7 @@ DROPPED = {"throttle_time_ms", "error_message", "batch_index_error_message", "do
 SORT_FIELDS = (
     *("resource_type", "resource_name", "name", "topic", "topic_name", "topic_id", "group_id", "key"),
     *("index", "partition", "partition_index", "member_id", "producer_id", "error_code"),
+    *("user", "entity_type", "mechanism"),
 )
 ORDERED_APIS = ("Fetch", "DescribeTopicPartitions")
 ORDERED_LISTS = {"synonyms", "records", "record_errors"}
@@ -53,9 +54,9 @@ class Step:
 
 
 class Transcript:
-    def __init__(self, port: int) -> None:
+    def __init__(self, ports: set[int]) -> None:
         self.steps: list[Step] = []
-        self._port = port
+        self._ports = ports
         self._aliases: dict[str, dict[Any, str]] = {kind: {} for kind in ID_KINDS.values()}
 
     def add(self, where: str, api: str, reply: Message) -> None:
@@ -82,7 +83,7 @@ class Transcript:
                 yield from self._flatten(f"{path}/{label}", "", item, ordered)
         elif isinstance(value, list):
             yield path, sorted(value) if name in SETS else value
-        elif name == "port" and value == self._port:
+        elif name == "port" and value in self._ports:
             yield path, "its own"
         elif name in CLOCK_FIELDS and STARTED_MS <= value <= time.time() * 1000:
             yield path, "now"

@@ -28,5 +28,12 @@ pub async fn alter(
 ) -> Outcomes<()> {
     let valid = asked.iter().flatten().cloned().collect();
     let mut outcomes = call.quorum().alter_configs(valid, validate_only).await.into_iter();
-    asked.into_iter().map(|each| each.and_then(|_| outcomes.next().expect("each has an outcome"))).collect()
+    let mut outcome = |Alteration { resource, edits, .. }| {
+        outcomes.next().expect("each has an outcome")?;
+        if !validate_only {
+            call.log_change(format_args!("edited the settings of {resource:?}: {edits:?}"));
+        }
+        Ok(())
+    };
+    asked.into_iter().map(|each| each.and_then(&mut outcome)).collect()
 }

@@ -7,6 +7,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::fetch::Sessions;
+use super::rights::KnownRights;
+use super::throttle::Throttle;
+use super::{Needs, Visitor};
 use crate::config::Address;
 use crate::quorum::QuorumHandle;
 use crate::runtime::Signal;
@@ -21,6 +24,9 @@ pub struct Context {
     pub listener: String,
     /// The address of that listener, as clients should dial it.
     pub advertised: Address,
+    pub visitor: Visitor,
+    pub throttle: Throttle,
+    pub(super) rights: KnownRights,
     pub(super) sessions: RefCell<Sessions>,
     /// Wakes the request that is waiting, if there is one.
     pub(super) signal: Arc<Signal>,
@@ -28,9 +34,26 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(shard: Rc<Shard>, peer: SocketAddr, listener: String, advertised: Address) -> Rc<Self> {
-        let (sessions, signal) = Default::default();
-        Rc::new(Self { shard, peer, listener, advertised, sessions, signal, ending: Cell::new(false) })
+    pub fn new(
+        shard: Rc<Shard>,
+        peer: SocketAddr,
+        listener: String,
+        advertised: Address,
+        visitor: Visitor,
+    ) -> Rc<Self> {
+        let (throttle, rights, sessions, signal, ending) = Default::default();
+        Rc::new(Self {
+            shard,
+            peer,
+            listener,
+            advertised,
+            visitor,
+            throttle,
+            rights,
+            sessions,
+            signal,
+            ending,
+        })
     }
 
     /// Tells requests that wait for something to answer now.
@@ -59,6 +82,7 @@ impl Context {
 pub struct Call {
     pub context: Rc<Context>,
     pub header: RequestHeader,
+    pub(super) needs: Needs,
 }
 
 impl Call {

@@ -1,9 +1,9 @@
 //! Writes the list of requests in `docs/protocol.md` from the table, and checks that the page holds that list.
 
-use super::table::APIS;
+use super::{APIS, Needs};
 
 const PATH: &str = "docs/protocol.md";
-const HEADING: &str = "| Key | Request | Versions |\n| --- | --- | --- |\n";
+const HEADING: &str = "| Key | Request | Versions | Needs |\n| --- | --- | --- | --- |\n";
 
 fn rows() -> String {
     let mut apis = Vec::from_iter(APIS);
@@ -11,7 +11,15 @@ fn rows() -> String {
     let rows = apis.into_iter().map(|api| {
         let (oldest, newest) = (api.versions.start(), api.versions.end());
         let versions = if oldest == newest { oldest.to_string() } else { format!("{oldest}–{newest}") };
-        format!("| {} | {:?} | {versions} |\n", api.key as i16, api.key)
+        let needs = match api.needs {
+            Needs::Nothing => "nothing".into(),
+            Needs::Rights([]) => "a login".into(),
+            Needs::Rights(rights) => {
+                Vec::from_iter(rights.iter().map(|(operation, kind)| format!("{operation:?} on {kind:?}")))
+                    .join(", ")
+            }
+        };
+        format!("| {} | {:?} | {versions} | {needs} |\n", api.key as i16, api.key)
     });
     rows.collect()
 }

@@ -6,7 +6,7 @@ use bytes::BytesMut;
 use super::leader_hints::LeaderHints;
 use super::reply::deadline;
 use super::{Answer, Call, Hangup, Reply};
-use crate::metadata::Topic;
+use crate::metadata::{Flow, Topic};
 use crate::partition::{Acks, Appended, admission_rules};
 use crate::runtime::Pace;
 use crate::shard::View;
@@ -22,6 +22,7 @@ type Outcome<T> = Result<T, Box<Rejection>>;
 
 /// Ends when every batch has its place in its partition's order.
 pub async fn start(call: Call, body: BytesMut) -> Result<Answer, Hangup> {
+    let throttle_ms = call.charge(Flow::Produce, || body.len());
     let mut request = Request::decode(body, call.version())?;
     let (acks, now) = (Acks::from_wire(request.acks), Timestamp::now());
     let places: Vec<(usize, i32)> = request.partitions.iter().map(|each| (each.topic, each.index)).collect();
@@ -34,7 +35,7 @@ pub async fn start(call: Call, body: BytesMut) -> Result<Answer, Hangup> {
     Ok(Box::pin(async move {
         let outcomes = outcomes.await;
         if acks != Acks::None {
-            return reply(&call, &topics, &places, &outcomes);
+            return reply(&call, &topics, &places, &outcomes, throttle_ms);
         }
         // Closing the connection is the only way to tell this producer.
         let failure = outcomes.into_iter().find_map(Result::err);
@@ -52,8 +53,11 @@ async fn admit_all(
     let (transactional, valid_acks) =
         (request.transactional_id.is_some(), Acks::from_wire(request.acks).is_some());
     let mut pace = None;
+    let pass = call.pass();
     for of_topic in request.partitions.chunk_by_mut(|one, next| one.topic == next.topic) {
-        let topic = writable(&view, &request.topics[of_topic[0].topic], valid_acks).map(|topic| {
+        let named = &request.topics[of_topic[0].topic];
+        let allowed = pass.produce(request.transactional_id.as_deref(), named).map_err(Refusal::from);
+        let topic = allowed.and_then(|()| writable(&view, named, valid_acks)).map(|topic| {
             let rules = admission_rules(&view.config(topic), now);
             (topic, Rules { allow_zstd: call.version() >= ZSTD_SINCE, ..rules })
         });
@@ -103,6 +107,7 @@ fn reply(
     topics: &[TopicRef],
     places: &[(usize, i32)],
     outcomes: &[Outcome<Appended>],
+    throttle_ms: i32,
 ) -> Result<Reply, Hangup> {
     let mut writer = ResponseWriter::new(call.header.correlation_id, call.version(), places.len());
     let mut hints = LeaderHints::default();
@@ -124,5 +129,5 @@ fn reply(
         };
         writer.partition(&topics[topic], response);
     }
-    Ok(Reply::Frame(hints.with_endpoints(call, |endpoints| writer.finish(0, endpoints))?))
+    Ok(Reply::Frame(hints.with_endpoints(call, |endpoints| writer.finish(throttle_ms, endpoints))?))
 }

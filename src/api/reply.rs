@@ -13,8 +13,8 @@ use crate::storage::Records;
 use crate::types::{ErrorCode, NodeId, Refusal};
 use crate::wire::{Parts, Payload, WireError, encode_response};
 
-/// The operations that a client may perform, as bits by Kafka's operation codes. There is no access control, so
-/// these are all that apply to the resource.
+/// The operations that a client may perform, as bits by Kafka's operation codes. These are all that apply to the
+/// resource, and `rights` narrows them.
 pub const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 pub const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
@@ -35,6 +35,13 @@ pub enum Hangup {
     Unsupported(kafka_protocol::messages::ApiKey, i16),
     #[error("a produce with acks=0 failed: {0}")]
     Unacknowledged(String),
+    #[error("it sent {0:?} without logging in")]
+    NoLogin(kafka_protocol::messages::ApiKey),
+    /// With the frame that tells the client, if any.
+    #[error("its login failed")]
+    LoginFailed(Bytes),
+    #[error("the login of {0:?} has ended: {1}")]
+    LoginEnded(String, &'static str),
 }
 
 pub type Answer = LocalBoxFuture<'static, Result<Reply, Hangup>>;

@@ -4,11 +4,10 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::protocol::Request;
-use tokio::io::AsyncWriteExt;
 
 use super::Shape;
 use super::tally::Tally;
-use crate::client::{Link, MAX_IN_FLIGHT, Peer, Result, frame};
+use crate::client::{Link, MAX_IN_FLIGHT, Peer, Result, frame, write_frame};
 
 /// tokio's timers can be a millisecond late, which would count as latency. So the last stretch is spun.
 const SPIN: Duration = Duration::from_millis(2);
@@ -65,7 +64,7 @@ pub async fn drive<L: Load>(
             correlation = correlation.wrapping_add(1);
             frame::set_correlation(request, correlation);
             tally.sent.add(records, request.len());
-            link.stream.write_all(request).await.map_err(|error| link.peer.lost(&error))?;
+            write_frame(&mut link.stream, request).await.map_err(|error| link.peer.lost(&error))?;
             match memo {
                 Some(memo) => {
                     pending.push_back(Pending { correlation, bytes: request.len(), intended, memo })

@@ -1,5 +1,6 @@
 //! The command line, with one file for each command.
 
+mod acl;
 mod bench;
 mod cluster;
 mod consume;
@@ -9,8 +10,10 @@ mod moves;
 mod options;
 mod output;
 mod produce;
+mod security;
 mod serve;
 mod topic;
+mod user;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -36,6 +39,10 @@ enum Command {
     Group(group::Args),
     /// Check a cluster's health, and reshape it
     Cluster(cluster::Args),
+    /// Create, list and delete users
+    User(user::Args),
+    /// Give, take and list rights
+    Acl(acl::Args),
     /// Measure a broker's throughput and latency
     Bench(bench::Args),
 }
@@ -48,6 +55,8 @@ pub fn main() -> ExitCode {
         Command::Topic(args) => block_on(args.run()),
         Command::Group(args) => block_on(args.run()),
         Command::Cluster(args) => block_on(args.run()),
+        Command::User(args) => block_on(args.run()),
+        Command::Acl(args) => block_on(args.run()),
         Command::Bench(args) => block_on(args.run()),
     };
     match outcome {

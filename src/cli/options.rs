@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::client::{Address, Client, Result};
+use super::security::SecurityOptions;
+use crate::client::{Address, Client};
+use crate::types::Failure;
 
 /// Far below where adding it to the clock would overflow.
 const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -10,9 +12,9 @@ const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Client options")]
 pub struct ClientOptions {
-    /// Brokers to find the cluster through
+    /// Brokers to find the cluster through [default: 127.0.0.1:9092]
     #[arg(short, long, global = true, value_name = "HOST:PORT,...", value_delimiter = ',')]
-    #[arg(env = "PENSTOCK_BROKERS", default_value = "127.0.0.1:9092")]
+    #[arg(env = "PENSTOCK_BROKERS")]
     brokers: Vec<Address>,
     /// How long to wait for a reply, and to keep trying after a failure
     #[arg(long, global = true, value_name = "DURATION", default_value = "30s", value_parser = duration)]
@@ -20,11 +22,16 @@ pub struct ClientOptions {
     /// Print JSON, for scripts
     #[arg(long, global = true)]
     pub json: bool,
+    #[command(flatten)]
+    security: SecurityOptions,
 }
 
 impl ClientOptions {
-    pub async fn connect(&self) -> Result<Client> {
-        Client::connect(&self.brokers, self.timeout).await
+    pub async fn connect(&self) -> Result<Client, Failure> {
+        let (security, in_file) = self.security.resolve()?;
+        let default = vec![Address { host: "127.0.0.1".into(), port: 9092 }];
+        let brokers = [&self.brokers, &in_file].into_iter().find(|list| !list.is_empty()).unwrap_or(&default);
+        Ok(Client::connect_with(brokers, self.timeout, security).await?)
     }
 }
 

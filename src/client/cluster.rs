@@ -7,13 +7,14 @@ use std::time::Duration;
 use futures_util::future::select_ok;
 
 use super::retry::Retry;
-use super::{Address, Connection, Error, Link, Result};
+use super::{Address, Connection, Error, Link, Result, Security};
 use crate::types::{ErrorCode, NodeId};
 
 /// Clones share their connections.
 #[derive(Clone)]
 pub struct Client {
     timeout: Duration,
+    security: Security,
     known: Arc<Mutex<Known>>,
 }
 
@@ -30,9 +31,16 @@ impl Client {
     ///
     /// From then on `timeout` bounds the wait for each reply, and how long a failing call is tried again.
     pub async fn connect(bootstrap: &[Address], timeout: Duration) -> Result<Self> {
+        Self::connect_with(bootstrap, timeout, Security::default()).await
+    }
+
+    pub async fn connect_with(bootstrap: &[Address], timeout: Duration, security: Security) -> Result<Self> {
         let known = Known { bootstrap: bootstrap.to_vec(), ..Known::default() };
-        let client = Self { timeout, known: Arc::new(Mutex::new(known)) };
-        client.any_broker().await?;
+        let client = Self { timeout, security, known: Arc::new(Mutex::new(known)) };
+        let first = client.any_broker().await?;
+        if client.security.login.is_none() {
+            super::login::require_none(&first).await?;
+        }
         Ok(client)
     }
 
@@ -90,7 +98,7 @@ impl Client {
 
     /// A socket to one broker, for the caller alone.
     pub async fn dial(&self, node: NodeId) -> Result<Link> {
-        Link::open(&self.address_of(node)?, self.timeout).await
+        Link::open(&self.address_of(node)?, self.timeout, &self.security).await
     }
 
     pub(super) fn learn(&self, brokers: BTreeMap<NodeId, Address>, controller: NodeId) {
@@ -112,7 +120,8 @@ impl Client {
         if let Some(open) = self.known().connections.get(&address).filter(|connection| connection.is_open()) {
             return Ok(open.clone());
         }
-        let connection = Connection::new(Link::open(&address, self.timeout).await?, self.timeout);
+        let connection =
+            Connection::new(Link::open(&address, self.timeout, &self.security).await?, self.timeout);
         self.known().connections.insert(address, connection.clone());
         Ok(connection)
     }

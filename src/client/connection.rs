@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::protocol::Request;
-use tokio::io::AsyncWriteExt;
+use tokio::io::WriteHalf;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use super::link::{Link, Peer, silence};
+use super::link::{Link, Peer, RoundTrip, Stream, silence, write_frame};
 use super::{Error, Result, frame};
 
 /// Clones share the socket, which closes when the last of them is dropped and nothing is under way.
@@ -99,24 +99,47 @@ impl Connection {
     }
 }
 
+/// The writing half of a connection.
+struct Pipeline {
+    writer: WriteHalf<Box<dyn Stream>>,
+    expect: mpsc::UnboundedSender<oneshot::Sender<Bytes>>,
+    patience: Duration,
+}
+
+impl Pipeline {
+    /// A caller that has given up waits for nothing, so its failed send is no error, here or below.
+    async fn write(&mut self, Call { frame, has_reply, done }: Call) -> io::Result<()> {
+        let once_written = if has_reply { self.expect.send(done).ok().and(None) } else { Some(done) };
+        let written = timeout(self.patience, write_frame(&mut self.writer, &frame));
+        written.await.map_err(|_| silence(self.patience))??;
+        once_written.map(|done| done.send(Bytes::new()));
+        Ok(())
+    }
+}
+
+impl RoundTrip for Pipeline {
+    async fn round_trip(&mut self, frame: Vec<u8>) -> io::Result<Bytes> {
+        let (done, reply) = oneshot::channel();
+        self.write(Call { frame, has_reply: true, done }).await?;
+        reply.await.map_err(io::Error::other)
+    }
+}
+
 async fn exchange(
-    Link { mut stream, mut frames, .. }: Link,
+    Link { stream, mut frames, peer, mut renewal }: Link,
     calls: &mut mpsc::UnboundedReceiver<Call>,
     patience: Duration,
 ) -> io::Result<()> {
-    let (mut reader, mut writer) = stream.split();
+    let (mut reader, writer) = tokio::io::split(stream);
     let (expect, mut expected) = mpsc::unbounded_channel();
     let write = async {
-        // A caller that has given up waits for nothing, so its failed send is no error, here or below.
+        let mut pipeline = Pipeline { writer, expect, patience };
         while let Some(call) = calls.recv().await {
-            let written = timeout(patience, writer.write_all(&call.frame));
-            if call.has_reply {
-                expect.send(call.done).ok();
-                written.await.map_err(|_| silence(patience))??;
-            } else {
-                written.await.map_err(|_| silence(patience))??;
-                call.done.send(Bytes::new()).ok();
+            if let Some((login, _)) = renewal.take_if(|(_, due)| *due <= Instant::now()) {
+                renewal =
+                    login.run(&peer, &mut pipeline).await.map_err(io::Error::other)?.map(|due| (login, due));
             }
+            pipeline.write(call).await?;
         }
         Ok(())
     };

@@ -16,6 +16,10 @@ pub enum Error {
     Disconnected { address: Address, cause: String },
     #[error("cannot talk to {address}: {cause}")]
     Protocol { address: Address, cause: String },
+    #[error("TLS with {address} failed: {cause}")]
+    Tls { address: Address, cause: String },
+    #[error("cannot log in to {address}: {cause}")]
+    Login { address: Address, cause: String },
     #[error("there is no topic {0:?}")]
     NoSuchTopic(String),
     #[error("topic {0:?} was deleted while it was in use")]
@@ -67,7 +71,15 @@ impl Error {
     fn cure(&self) -> Option<&'static str> {
         Some(match self {
             Self::Unreachable { .. } => "start a broker with `penstock serve`, or name one with --brokers",
-            Self::Protocol { .. } => "check that this is a Kafka listener without TLS or a login",
+            Self::Protocol { .. } => {
+                "check that this is a Kafka listener, and pass --tls or --tls-ca if it uses TLS"
+            }
+            Self::Tls { .. } => {
+                "--tls-ca names the authority to trust, and --tls-cert and --tls-key this side's certificate"
+            }
+            Self::Login { .. } => {
+                "check --user, PENSTOCK_PASSWORD and --mechanism against what the listener offers"
+            }
             Self::NoSuchTopic(_) => {
                 "`penstock topic list` shows the topics, and `penstock topic create` makes one"
             }
@@ -85,6 +97,11 @@ impl Error {
                 ErrorCode::OffsetOutOfRange => "`penstock topic describe` shows which offsets are still kept",
                 ErrorCode::InconsistentGroupProtocol => {
                     "the group's other members must be consumers that offer the range assignor"
+                }
+                ErrorCode::TopicAuthorizationFailed
+                | ErrorCode::GroupAuthorizationFailed
+                | ErrorCode::ClusterAuthorizationFailed => {
+                    "an administrator gives rights with `penstock acl allow`; the broker's log names the missing one"
                 }
                 _ => return None,
             },

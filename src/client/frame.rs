@@ -58,7 +58,10 @@ impl Frames {
         loop {
             let length = self.buffer.first_chunk().map_or(0, |length| u32::from_be_bytes(*length) as usize);
             if length > MAX_REPLY_BYTES {
-                let cause = format!("it announced a reply of {length} bytes; the limit is {MAX_REPLY_BYTES}");
+                let cause = match self.buffer[..2] {
+                    [0x15, 0x03] => "it speaks TLS".into(),
+                    _ => format!("it announced a reply of {length} bytes; the limit is {MAX_REPLY_BYTES}"),
+                };
                 return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
             }
             let missing = (LENGTH_BYTES + length).saturating_sub(self.buffer.len());

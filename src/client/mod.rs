@@ -6,6 +6,7 @@
 //! A new call is a method of `Client` in a file of its own: [`Client::retrying`] around
 //! [`Client::any_broker`] or [`Client::broker`], or [`Client::on_leaders`] if it concerns partitions.
 
+mod access;
 mod address;
 mod admin;
 mod alter;
@@ -16,7 +17,9 @@ mod error;
 mod fetched;
 pub mod frame;
 mod group;
+pub mod http;
 mod link;
+mod login;
 mod metadata;
 mod nodes;
 mod offsets;
@@ -31,6 +34,7 @@ pub(crate) mod fake_broker;
 #[cfg(test)]
 mod tests;
 
+pub use access::User;
 pub use address::Address;
 pub use admin::{NewTopic, Setting};
 pub use cluster::Client;
@@ -42,7 +46,8 @@ pub use group::{
     Group, GroupConsumer, GroupLag, GroupSummary, Member, MemberInfo, Move, PartitionLag, Protocol, Reset,
     Target, check_commit, commit_request,
 };
-pub use link::{Link, Peer};
+pub use link::{Link, Peer, Security, write_frame};
+pub use login::{Login, TokenSource};
 pub use metadata::{Partition, Topic};
 pub use nodes::{Node, Quorum};
 pub use offsets::{Offsets, Position};

@@ -1,9 +1,12 @@
 //! The settings in force for the node, as plain values. `None` is "no limit" or "the system's choice".
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::layers::Layers;
+use super::security::table::{ADDRESS_OVERRIDES, MAX_PER_ADDRESS};
+use super::setting::address_count;
 use super::table::*;
 use super::{ClusterConfig, Listener};
 use crate::types::NodeId;
@@ -25,6 +28,8 @@ pub struct BrokerConfig {
     pub listen_backlog: i32,
     pub connection_max_idle: Option<Duration>,
     pub max_connections: usize,
+    pub max_per_address: usize,
+    pub max_per_address_overrides: Vec<(IpAddr, usize)>,
     pub fetch_max_bytes: usize,
     pub fetch_session_slots: usize,
     pub partitions_per_page: usize,
@@ -117,6 +122,12 @@ impl BrokerConfig {
             listen_backlog: layers.get(LISTEN_BACKLOG),
             connection_max_idle: layers.time_limit(MAX_IDLE),
             max_connections: layers.get(MAX_CONNECTIONS),
+            max_per_address: layers.get(MAX_PER_ADDRESS),
+            max_per_address_overrides: layers
+                .list(ADDRESS_OVERRIDES)
+                .iter()
+                .filter_map(|it| address_count(it))
+                .collect(),
             fetch_max_bytes: layers.get(FETCH_MAX_BYTES),
             fetch_session_slots: layers.get(FETCH_SESSIONS),
             partitions_per_page: layers.get(PARTITIONS_PER_PAGE),

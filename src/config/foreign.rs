@@ -27,6 +27,17 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     IGNORED.lines().chain(SECURITY.lines())
 }
 
+/// Whether a plug-in's setting names the class whose work is built in.
+pub fn asks_for_nothing(value: &str) -> bool {
+    const BUILT_IN: [&str; 4] = [
+        "",
+        "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
+        "org.apache.kafka.common.security.oauthbearer.BrokerJwtValidator",
+        "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator",
+    ];
+    BUILT_IN.contains(&value)
+}
+
 pub fn classify(name: &str) -> Option<Foreign> {
     if let Some(of_listener) = name.strip_prefix("listener.name.") {
         let guards = SECURITY.lines().any(|known| of_listener.ends_with(known));
@@ -37,15 +48,4 @@ pub fn classify(name: &str) -> Option<Foreign> {
     }
     let in_family = IGNORED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
     (in_family || IGNORED.lines().any(|known| known == name)).then_some(Foreign::Ignored)
-}
-
-/// Whether this value of a security setting asks for nothing.
-pub fn turns_security_off(name: &str, value: &str) -> bool {
-    value.is_empty()
-        || matches!(
-            (name, value),
-            ("security.inter.broker.protocol", "PLAINTEXT")
-                | ("ssl.client.auth", "none")
-                | ("allow.everyone.if.no.acl.found", "true")
-        )
 }

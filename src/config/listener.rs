@@ -7,12 +7,12 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::layers::Layers;
-use super::setting::{Setting, items, quoted};
-use super::table::{ADVERTISED_LISTENERS, CONTROLLER_LISTENERS, LISTENERS, PROTOCOL_MAP};
+use super::security::{Protocol, protocol};
+use super::setting::{Setting, quoted};
+use super::table::{ADVERTISED_LISTENERS, CONTROLLER_LISTENERS, LISTENERS};
 use crate::types::Failure;
 
 const PLAINTEXT: &str = "PLAINTEXT";
-const SECURE_PROTOCOLS: [&str; 3] = ["SSL", "SASL_SSL", "SASL_PLAINTEXT"];
 
 /// A host name or IP address (IPv6 without brackets), and a port.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -84,11 +84,10 @@ pub(super) fn resolve(layers: Layers, notes: &mut Vec<String>) -> Result<Vec<Lis
         |name: &str| layers.list(CONTROLLER_LISTENERS).iter().any(|n| n.eq_ignore_ascii_case(name));
     let mut listeners = Vec::new();
     for (name, bind) in named_addresses(layers, LISTENERS)? {
-        require_plaintext(layers, &name, for_peers(&name))?;
         if for_peers(&name) {
             continue;
         }
-        if bind.is_wildcard() {
+        if protocol(layers, &name)? == Protocol::PLAINTEXT && bind.is_wildcard() {
             notes
                 .push(format!("the listener {name} is open on every interface, with no login or encryption"));
         }
@@ -136,29 +135,6 @@ pub(super) fn named_addresses(
         addresses.push((name, address.parse().map_err(refuse)?));
     }
     Ok(addresses)
-}
-
-fn require_plaintext(layers: Layers, name: &str, for_peers: bool) -> Result<(), Failure> {
-    let map = layers.get::<String>(PROTOCOL_MAP).to_ascii_uppercase();
-    let mapped =
-        items(&map).filter_map(|item| item.split_once(':')).filter(|(key, _)| key.trim() == name).last();
-    let protocol = match mapped {
-        Some((_, protocol)) => protocol.trim(),
-        None if SECURE_PROTOCOLS.contains(&name) => name,
-        None if name == PLAINTEXT || for_peers => PLAINTEXT,
-        None => {
-            return Err(Failure::new(format!("the listener {name} has no protocol"))
-                .help(format!("add {name}:PLAINTEXT to listener.security.protocol.map")));
-        }
-    };
-    if protocol != PLAINTEXT {
-        return Err(Failure::new(format!(
-            "the listener {name} uses {}, and only PLAINTEXT is built",
-            quoted(protocol)
-        ))
-        .help("remove the listener, or make it PLAINTEXT if it may run with no login or encryption"));
-    }
-    Ok(())
 }
 
 fn is_word(text: &str) -> bool {

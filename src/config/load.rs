@@ -13,6 +13,7 @@ use java_properties::{LineContent, PropertiesIter};
 use super::check::{Scope, ordered};
 use super::foreign::{self, Foreign};
 use super::layers::Layers;
+use super::security::of_listener;
 use super::setting::quoted;
 use super::table::*;
 use super::{Overrides, Settings, cluster, listener};
@@ -58,10 +59,9 @@ impl Settings {
         check_together(layers).map_err(Failure::new)?;
         let listeners = listener::resolve(layers, &mut notes)?;
         let peers = cluster::resolve(layers, &mut notes)?;
-        Ok(Loaded {
-            settings: Self::resolve(Arc::new(at_start), unset.clone(), unset, listeners, peers),
-            notes,
-        })
+        let settings = Self::resolve(Arc::new(at_start), unset.clone(), unset, listeners, peers);
+        settings.security()?;
+        Ok(Loaded { settings, notes })
     }
 
     /// The defaults under these names and values.
@@ -69,6 +69,11 @@ impl Settings {
         let flags = pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
         Ok(Self::load(None, [], flags)?.settings)
     }
+}
+
+/// The names and values of a Java properties file.
+pub fn read_properties(path: &Path) -> Result<Overrides, Failure> {
+    Ok(read_file(path)?.into_iter().map(|(name, given)| (name, given.value.trim().to_owned())).collect())
 }
 
 fn read_file(path: &Path) -> Result<Source, Failure> {
@@ -134,7 +139,8 @@ fn parse(given: Source, notes: &mut Vec<String>) -> Result<Overrides, Failure> {
     for (name, Given { value, place }) in given {
         let refuse = |problem: String| Failure::new(format!("{problem} ({place})"));
         let value = value.trim();
-        match (Scope::Broker.find(&name), foreign::classify(&name)) {
+        let setting = Scope::Broker.find(&name).or(of_listener(&name).map(|(setting, _)| setting));
+        match (setting, foreign::classify(&name)) {
             (Some(_), _) if value.contains(char::REPLACEMENT_CHARACTER) => {
                 return Err(refuse(format!("the value of {name} is not UTF-8")).help("save it as UTF-8"));
             }
@@ -150,9 +156,9 @@ fn parse(given: Source, notes: &mut Vec<String>) -> Result<Overrides, Failure> {
                 let value = setting.parse(&name, value).map_err(refuse)?;
                 values.insert(name, value);
             }
-            (None, Some(Foreign::Security)) if !foreign::turns_security_off(&name, value) => {
+            (None, Some(Foreign::Security)) if !foreign::asks_for_nothing(value) => {
                 let problem = format!(
-                    "{} cannot be honoured: TLS, logins, ACLs and policies are not built",
+                    "{} cannot be honoured: plug-ins and delegation tokens are not built",
                     quoted(&name)
                 );
                 return Err(refuse(problem).help("remove the setting if the broker may run without it"));

@@ -14,6 +14,7 @@ mod listener;
 mod load;
 #[cfg(test)]
 mod page;
+mod security;
 mod setting;
 mod table;
 #[cfg(test)]
@@ -31,7 +32,11 @@ pub use cluster::{ClusterConfig, MAX_VOTERS, PeerListener, Voters, needs_secret}
 pub use describe::{Described, Synonym};
 pub use layers::Source;
 pub use listener::{Address, Listener};
-pub use load::Loaded;
+pub use load::{Loaded, read_properties};
+pub use security::{
+    AclConfig, ClientAuth, ListenerSecurity, Mechanism, Password, Pem, Protocol, SaslConfig, Scram, Secret,
+    SecurityConfig, TlsConfig, TokenConfig, jaas, read_small_file,
+};
 pub use setting::{ValueType, items};
 pub use topic::{Compression, ThrottledReplicas, TimestampType, TopicConfig, default_min_insync_replicas};
 

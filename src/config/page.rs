@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::setting::Setting;
-use super::table::SECTIONS;
+use super::table::sections;
 
 const INTRODUCTION: &str = "\
 # Settings
@@ -21,7 +21,8 @@ penstock serve --set num.partitions=6
 - The file is a Java properties file in UTF-8, of at most 1 MiB. A Kafka `server.properties` for one node loads.
 - Kafka's settings that have no meaning here are listed once at start-up.
 - An unknown name stops the start, with the nearest known one. A variable that names no setting is passed over.
-- A setting that asks for TLS, logins, ACLs or a policy stops the start, since none of those is built.
+- A security setting that cannot be honoured, such as a plug-in or Kerberos, stops the start.
+- `listener.name.NAME.` before an `ssl.` or `sasl.` setting gives one listener its own value: see [security.md](security.md).
 
 A value comes from the first of these that has one: the topic, the node's dynamic settings, the cluster's dynamic
 defaults, the start-up settings, the default. *Live* marks the broker settings that can change while the node runs.
@@ -30,7 +31,7 @@ Every topic setting can. Where a setting has several broker names, the first tha
 
 fn page() -> String {
     let mut page = INTRODUCTION.to_owned();
-    for (title, settings) in SECTIONS {
+    for (title, settings) in sections() {
         writeln!(page, "\n## {title}\n\n| Broker | Topic | Default | Values | Live | Meaning |").unwrap();
         page += "| --- | --- | --- | --- | --- | --- |\n";
         page.extend(settings.iter().map(|setting| row(setting)));

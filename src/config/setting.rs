@@ -14,6 +14,7 @@ pub enum ValueType {
     Long = 5,
     Double = 6,
     List = 7,
+    Password = 9,
 }
 
 /// A type with its range.
@@ -33,6 +34,10 @@ pub(super) enum Kind {
     ListOf(&'static [&'static str]),
     /// `*`, or a list of `PARTITION:NODE`.
     Replicas,
+    /// A list of `ADDRESS:COUNT`.
+    AddressCounts,
+    /// Text of any number of lines.
+    Password,
 }
 
 impl Kind {
@@ -42,7 +47,8 @@ impl Kind {
             Self::Whole(width, ..) => width,
             Self::GzipLevel => ValueType::Int,
             Self::Ratio => ValueType::Double,
-            Self::Text | Self::OneOf(_) | Self::AnyCaseOf(_) => ValueType::String,
+            Self::Password => ValueType::Password,
+            Self::Text | Self::AddressCounts | Self::OneOf(_) | Self::AnyCaseOf(_) => ValueType::String,
             Self::List | Self::ListOf(_) | Self::Replicas => ValueType::List,
         }
     }
@@ -69,6 +75,8 @@ impl Kind {
                 .map(|&choice| choice.to_owned()),
             Self::List => list(&|item| !item.contains(char::is_control)),
             Self::ListOf(choices) => list(&|item| choices.contains(&item)),
+            Self::AddressCounts => list(&|item| address_count(item).is_some()),
+            Self::Password => Some(text.to_owned()),
             Self::Replicas => list(&|item| text == "*" || is_replica(item)),
         }
     }
@@ -87,6 +95,8 @@ impl Kind {
             Self::OneOf(choices) | Self::AnyCaseOf(choices) => format!("one of {}", choices.join(", ")),
             Self::List => "a list with commas".into(),
             Self::ListOf(choices) => format!("a list of any of {}", choices.join(", ")),
+            Self::AddressCounts => "a list of IP:COUNT".into(),
+            Self::Password => "a secret".into(),
             Self::Replicas => "a list of PARTITION:NODE, or *".into(),
         }
     }
@@ -99,6 +109,11 @@ pub fn items(list: &str) -> impl Iterator<Item = &str> {
 
 fn join_distinct(list: &str) -> String {
     Vec::from_iter(items(list).collect::<indexmap::IndexSet<_>>()).join(",")
+}
+
+pub(super) fn address_count(item: &str) -> Option<(std::net::IpAddr, usize)> {
+    let (address, count) = item.rsplit_once(':')?;
+    Some((address.trim_matches(['[', ']']).parse().ok()?, count.parse().ok()?))
 }
 
 fn is_replica(item: &str) -> bool {

@@ -13,11 +13,19 @@ macro_rules! table {
     };
 }
 
-pub fn all() -> impl Iterator<Item = &'static Setting> {
-    SECTIONS.iter().flat_map(|(_, settings)| settings.iter().copied())
+pub(super) use table;
+
+/// Those of security come before the last, which has no effect.
+pub fn sections() -> impl Iterator<Item = &'static (&'static str, &'static [&'static Setting])> {
+    let (first, last) = SECTIONS.split_at(SECTIONS.len() - 1);
+    first.iter().chain(super::security::table::SECTIONS).chain(last)
 }
 
-const fn broker(name: &'static str, kind: Kind) -> Setting {
+pub fn all() -> impl Iterator<Item = &'static Setting> {
+    sections().flat_map(|(_, settings)| settings.iter().copied())
+}
+
+pub const fn broker(name: &'static str, kind: Kind) -> Setting {
     Setting::new(Some(name), None, kind)
 }
 
@@ -38,15 +46,15 @@ const fn short(min: i64) -> Kind {
     Kind::Whole(ValueType::Short, min, i16::MAX as i64)
 }
 
-const fn int(min: i64) -> Kind {
+pub const fn int(min: i64) -> Kind {
     between(min, i32::MAX as i64)
 }
 
-const fn between(min: i64, max: i64) -> Kind {
+pub const fn between(min: i64, max: i64) -> Kind {
     Kind::Whole(ValueType::Int, min, max)
 }
 
-const fn long(min: i64) -> Kind {
+pub const fn long(min: i64) -> Kind {
     Kind::Whole(ValueType::Long, min, i64::MAX)
 }
 
@@ -89,7 +97,7 @@ table! {
         ADVERTISED_LISTENERS = broker("advertised.listeners", List);
         /// The listeners that are for other nodes. The first stands for `peer.listen`.
         CONTROLLER_LISTENERS = broker("controller.listener.names", List).default("CONTROLLER");
-        /// Each listener's protocol, as `NAME:PROTOCOL`. A listener in use must be `PLAINTEXT`.
+        /// Each listener's protocol, as `NAME:PROTOCOL`: `PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`.
         PROTOCOL_MAP = broker("listener.security.protocol.map", Text).default("PLAINTEXT:PLAINTEXT");
         /// The largest request. A larger one closes its connection.
         REQUEST_MAX_BYTES = broker("socket.request.max.bytes", int(1)).default("104857600");

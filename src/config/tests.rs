@@ -155,12 +155,8 @@ fn a_misspelt_name_gets_the_nearest_one() {
 #[test]
 fn what_cannot_be_honoured_stops_the_start() {
     for (file, cause) in [
-        ("listeners=SSL://:9093", "only PLAINTEXT"),
-        ("listeners=A://:1\nlistener.security.protocol.map=a:sasl_ssl", "only PLAINTEXT"),
-        ("listener.security.protocol.map=PLAINTEXT:SSL", "only PLAINTEXT"),
         ("listeners=OUTSIDE://:1", "has no protocol"),
-        ("authorizer.class.name=x", "cannot be honoured"),
-        ("listener.name.a.plain.sasl.jaas.config=hunter2", "cannot be honoured"),
+        ("create.topic.policy.class.name=hunter2", "cannot be honoured"),
         ("process.roles=controller", "serves clients"),
         ("process.roles=broker", "would be a voter"),
         (

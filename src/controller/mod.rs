@@ -4,6 +4,7 @@
 //! image, so that a request sees those before it, and one sync can cover them all. A reply may be sent only
 //! once the records are committed.
 
+mod access;
 mod cluster;
 mod configs;
 mod elections;
@@ -19,6 +20,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
+pub use access::AccessRequest;
 pub use cluster::Registration;
 pub use configs::{Alteration, ConfigResource, Edit, Operation};
 pub use elections::{Election, needs_tending};

@@ -34,6 +34,7 @@ impl Image {
                 let lay_there = |partition: &Partition| partition.directory_of(*node) == Some(*directory);
                 self.revise(self.topic_ids(), lay_there, |draft| draft.lose(*node));
             }
+            Record::AccessChanged(change) => self.access.apply(change),
             Record::TopicCreated(topic) => self.add_topic(topic),
             Record::TopicDeleted(id) => self.remove_topic(*id),
             Record::PartitionsAdded { topic, partitions } => self.add_partitions(*topic, partitions),

@@ -6,7 +6,7 @@ use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 
 use super::tally::Tally;
-use super::{Broker, Defaults, Partition, Policy, Record, Standing, Topic};
+use super::{Access, Broker, Defaults, Partition, Policy, Record, Standing, Topic};
 use crate::config::{Overrides, Settings};
 use crate::types::{ClusterId, DirectoryId, NodeId, PartitionId, ProducerId, TopicId};
 
@@ -21,6 +21,7 @@ pub struct Image {
     /// The cluster's defaults are under `None`.
     pub(super) broker_configs: OrdMap<Option<NodeId>, Arc<Overrides>>,
     pub(super) topics: OrdMap<TopicId, Arc<Topic>>,
+    pub(super) access: Access,
 
     // Indexes of `topics`.
     pub(super) by_name: OrdMap<Arc<str>, TopicId>,
@@ -44,6 +45,10 @@ impl Image {
     /// How many records have been applied. The first one founds the cluster.
     pub fn position(&self) -> u64 {
         self.position
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.access
     }
 
     pub fn cluster_id(&self) -> ClusterId {
@@ -184,7 +189,8 @@ impl Image {
         let configs =
             configs.map(|(&node, set)| Record::BrokerConfigured { node, configs: Overrides::clone(set) });
         let topics = self.topics().cloned().map(Record::TopicCreated);
-        cluster.into_iter().chain(brokers).chain(configs).chain(topics)
+        let access = self.access.changes().map(|change| Record::AccessChanged(change.into()));
+        cluster.into_iter().chain(brokers).chain(configs).chain(access).chain(topics)
     }
 
     pub fn restore(position: u64, records: impl IntoIterator<Item = Record>) -> Self {

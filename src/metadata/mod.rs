@@ -6,6 +6,7 @@
 //! A record's effect depends on the image and the record alone. The rules of leadership are here, and not in
 //! the controller, so that one short record can move all of a broker's partitions.
 
+mod access;
 mod apply;
 mod broker;
 mod draft;
@@ -19,6 +20,9 @@ mod tally;
 mod tests;
 mod topic;
 
+pub use access::{
+    Access, AccessChange, Acl, Credential, Entity, EntityName, Flow, Operation, Quota, ResourceType, User,
+};
 pub use broker::{Broker, BrokerState, Endpoint};
 pub use draft::Draft;
 pub use image::{Image, TopicChange, fold_separators};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Broker, BrokerState, Defaults, Partition, Topic};
+use super::{AccessChange, Broker, BrokerState, Defaults, Partition, Topic};
 use crate::config::Overrides;
 use crate::types::{ClusterId, DirectoryId, NodeId, PartitionId, ProducerId, TopicId};
 
@@ -58,4 +58,5 @@ pub enum Record {
     },
     DefaultsChanged(Defaults),
     VotersCounted(usize),
+    AccessChanged(Box<AccessChange>),
 }

@@ -19,7 +19,7 @@ use crate::metadata::Endpoint;
 use crate::peer::{self, Secret};
 use crate::quorum::{self, Quorum};
 use crate::runtime;
-use crate::server::Bound;
+use crate::server::{Bound, bind_listeners};
 use crate::shard::{Commons, Memory};
 use crate::storage::DataDirectory;
 use crate::types::Failure;
@@ -51,8 +51,7 @@ impl Node {
         let config = settings.broker();
         let allowance = Allowance::claim();
         runtime::probe()?;
-        let listeners = config.listeners.iter().map(|listener| Bound::new(listener, config));
-        let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
+        let listeners = bind_listeners(&settings)?;
         let addresses =
             listeners.iter().map(|bound| (bound.local, bound.listener.advertised_to(bound.local))).collect();
         let (directories, quorum) = open_quorum(&settings).await?;
@@ -150,7 +149,8 @@ fn join<T>(thread: JoinHandle<Result<T, Failure>>) -> Result<T, Failure> {
 /// Listens before it touches a directory, so that a busy port changes nothing.
 async fn open_quorum(settings: &Settings) -> Result<(Vec<DataDirectory>, Quorum), Failure> {
     let config = settings.broker();
-    let secret = Secret::load(config.cluster.secret_file.as_deref())?;
+    let secret =
+        Secret::load(config.cluster.secret_file.as_deref())?.with_tls(settings.security()?.peer_tls)?;
     let listener =
         config.cluster.listener.as_ref().map(|it| peer::Listener::bind(it, &secret)).transpose()?;
     let directories = directories::open(config)?;

@@ -3,7 +3,6 @@
 //! A frame is its length as a `u32`, a message in postcard, and then any bytes that the message describes.
 
 use std::io::{self, ErrorKind};
-use std::net::TcpStream;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -11,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use socket2::{SockRef, TcpKeepalive};
 
+use super::Detached;
 use crate::runtime::{File, Socket};
 use crate::storage::{FileRange, Records};
 
@@ -48,11 +48,15 @@ fn encode(message: &impl Serialize, payload: usize, mut into: Vec<u8>) -> io::Re
 }
 
 impl Channel {
-    pub fn new(stream: TcpStream, request_max_bytes: usize) -> io::Result<Self> {
-        let options = SockRef::from(&stream);
+    pub fn new(Detached { tcp, tls }: Detached, request_max_bytes: usize) -> io::Result<Self> {
+        let options = SockRef::from(&tcp);
         options.set_tcp_user_timeout(Some(SILENCE))?;
         options.set_tcp_keepalive(&TcpKeepalive::new().with_time(SILENCE).with_interval(SILENCE))?;
-        Ok(Self { socket: Socket::new(stream)?, max_frame: request_max_bytes + SLACK })
+        let mut socket = Socket::new(tcp)?;
+        if let Some(tls) = tls {
+            socket = socket.with_tls(*tls)?;
+        }
+        Ok(Self { socket, max_frame: request_max_bytes + SLACK })
     }
 
     /// The receiving end. There may be only one.

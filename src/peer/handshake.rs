@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use uuid::Uuid;
 
-use super::{Purpose, Secret, frame};
+use super::{Purpose, Secret, frame, tls};
 use crate::config::Address;
 use crate::types::{BrokerEpoch, ClusterId, DirectoryId, NodeId};
 
@@ -77,10 +77,12 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Handshake<'a, S> {
     pub async fn greet(stream: &'a mut S, secret: &'a Secret, versions: (u16, u16)) -> io::Result<Self> {
         let own = Greeting { magic: MAGIC, versions, has_secret: secret.is_set(), challenge: Uuid::new_v4() };
         send(stream, &own).await?;
-        let other = match frame::read::<Greeting>(stream, MAX_FRAME_BYTES).await {
+        let other = match frame::read::<Greeting>(stream, MAX_FRAME_BYTES).await.map_err(tls::explain) {
             Ok(other) if other.magic == MAGIC => other,
             Err(error) if error.kind() != ErrorKind::InvalidData => return Err(error),
-            _ => return Err(refusal("it does not speak Penstock's peer protocol")),
+            _ => {
+                return Err(refusal("it does not speak Penstock's peer protocol, or only it uses TLS"));
+            }
         };
         let (oldest, newest) = other.versions;
         let version = newest.min(versions.1);

@@ -12,6 +12,7 @@ mod secret;
 mod socket;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 pub use calls::{CallError, Caller, answer_calls};
 pub use channel::{Channel, Frames};
@@ -21,6 +22,7 @@ pub use pushes::{Answer, Pushes};
 pub use secret::Secret;
 use serde::{Deserialize, Serialize};
 pub use socket::{Greeted, Listener, dial};
+pub use tls::Detached;
 
 use crate::types::{BrokerEpoch, NodeId};
 
@@ -36,8 +38,8 @@ pub enum Purpose {
 /// A connection between two registered nodes.
 #[derive(Debug)]
 pub struct Stream {
-    /// Non-blocking, with nothing read past the handshake.
-    pub socket: std::net::TcpStream,
+    /// With nothing taken from it past the handshake.
+    pub socket: Detached,
     pub node: NodeId,
     /// The other end's run.
     pub epoch: BrokerEpoch,

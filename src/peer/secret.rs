@@ -3,9 +3,12 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use ring::hmac::{self, HMAC_SHA256, Key};
 
+use super::tls::{Certificates, Wire};
+use crate::config::TlsConfig;
 use crate::types::Failure;
 
 const MIN_BYTES: usize = 16;
@@ -17,6 +20,8 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 pub struct Secret {
     key: Key,
     is_set: bool,
+    /// With these, the secret is proved only within TLS.
+    pub(super) certificates: Option<Arc<Certificates>>,
 }
 
 impl Secret {
@@ -39,7 +44,17 @@ impl Secret {
     }
 
     pub(super) fn new(secret: &[u8]) -> Self {
-        Self { key: Key::new(HMAC_SHA256, secret), is_set: !secret.is_empty() }
+        Self { key: Key::new(HMAC_SHA256, secret), is_set: !secret.is_empty(), certificates: None }
+    }
+
+    pub fn with_tls(self, config: Option<TlsConfig>) -> Result<Self, Failure> {
+        Ok(Self { certificates: config.map(Certificates::load).transpose()?, ..self })
+    }
+
+    /// The secret for one connection. One who holds a trusted certificate cannot pass its proofs on to another.
+    pub(super) fn bound_to(&self, wire: &dyn Wire) -> std::io::Result<Self> {
+        let key = wire.binding()?.map(|binding| Key::new(HMAC_SHA256, &self.prove(&binding)));
+        Ok(Self { key: key.unwrap_or_else(|| self.key.clone()), ..self.clone() })
     }
 
     pub fn is_set(&self) -> bool {

@@ -1,4 +1,4 @@
-//! The one place that dials other nodes, and the one that accepts them. TLS would go before the handshake here.
+//! The one place that dials other nodes, and the one that accepts them.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
@@ -13,6 +13,7 @@ use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
 use super::handshake::{Handshake, VERSIONS, refusal};
+use super::tls::Wire;
 use super::{Hello, Purpose, Secret, Stream};
 use crate::config::{Address, PeerListener, needs_secret};
 use crate::types::Failure;
@@ -30,7 +31,7 @@ const KEEPALIVE: Duration = Duration::from_secs(10);
 /// A connection whose handshake is done.
 #[derive(Debug)]
 pub struct Greeted {
-    pub socket: TcpStream,
+    pub socket: Box<dyn Wire>,
     pub other: Hello,
     pub purpose: Purpose,
     /// Of the peer protocol.
@@ -42,7 +43,7 @@ impl Greeted {
     pub fn into_stream(self) -> io::Result<Stream> {
         let Hello { node, epoch, .. } = self.other;
         let epoch = epoch.ok_or_else(|| io::Error::other(format!("node {node} has not registered yet")))?;
-        Ok(Stream { socket: self.socket.into_std()?, node, epoch, purpose: self.purpose })
+        Ok(Stream { socket: self.socket.detach()?, node, epoch, purpose: self.purpose })
     }
 }
 
@@ -52,9 +53,14 @@ pub async fn dial(address: &Address, secret: &Secret, own: &Hello, purpose: Purp
         if !secret.is_set() && candidates.iter().any(|candidate| !candidate.ip().is_loopback()) {
             return Err(refusal("it is on another host, and this node has no peer.secret.file"));
         }
-        let mut socket = TcpStream::connect(&candidates[..]).await?;
-        prepare(&socket)?;
-        let mut handshake = Handshake::greet(&mut socket, secret, VERSIONS).await?;
+        let tcp = TcpStream::connect(&candidates[..]).await?;
+        prepare(&tcp)?;
+        let mut socket = match secret.certificates.clone() {
+            Some(certificates) => certificates.dial(tcp, &address.host).await?,
+            None => Box::new(tcp),
+        };
+        let secret = secret.bound_to(&*socket)?;
+        let mut handshake = Handshake::greet(&mut socket, &secret, VERSIONS).await?;
         let other = handshake.as_dialler(own, purpose).await?;
         let version = handshake.version;
         Ok(Greeted { socket, other, purpose, version })
@@ -63,9 +69,14 @@ pub async fn dial(address: &Address, secret: &Secret, own: &Hello, purpose: Purp
     timeout(HANDSHAKE_TIME, dial).await.map_err(silent)?
 }
 
-async fn greet(mut socket: TcpStream, secret: &Secret, own: &Hello) -> io::Result<Greeted> {
-    prepare(&socket)?;
-    let mut handshake = Handshake::greet(&mut socket, secret, VERSIONS).await?;
+async fn greet(tcp: TcpStream, secret: &Secret, own: &Hello) -> io::Result<Greeted> {
+    prepare(&tcp)?;
+    let mut socket = match secret.certificates.clone() {
+        Some(certificates) => certificates.accept(tcp).await?,
+        None => Box::new(tcp),
+    };
+    let secret = secret.bound_to(&*socket)?;
+    let mut handshake = Handshake::greet(&mut socket, &secret, VERSIONS).await?;
     let (other, purpose) = handshake.as_acceptor(own).await?;
     let version = handshake.version;
     Ok(Greeted { socket, other, purpose, version })

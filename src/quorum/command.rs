@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::controller::*;
-use crate::metadata::Topic;
+use crate::metadata::{Acl, Topic};
 use crate::types::{BrokerEpoch, NodeId, Refusal, TopicId};
 
 /// One kind of command, with the type of its reply.
@@ -73,6 +73,8 @@ commands! { |controller|
     ElectLeaders { election: Election, partitions: Vec<PartitionRef> } -> Outcomes<()> =
         controller.elect_leaders(election, partitions);
     UnregisterBroker { node: NodeId } -> Result<(), Refusal> = controller.unregister_broker(node);
+    ChangeAccess { requests: Vec<AccessRequest>, validate_only: bool } -> Outcomes<Vec<Acl>> =
+        controller.change_access(requests, validate_only);
 }
 
 impl Command {

@@ -12,7 +12,7 @@ use super::command::*;
 use super::control::Control;
 use super::messages::{Description, Done, Errand};
 use crate::controller::*;
-use crate::metadata::{Image, Topic};
+use crate::metadata::{Acl, Image, Topic};
 use crate::peer::{Purpose, Stream};
 use crate::types::{BrokerEpoch, DirectoryId, ErrorCode, NodeId, Refusal};
 
@@ -67,6 +67,14 @@ impl QuorumHandle {
     pub async fn tell(&self, news: Vec<ReplicaNews>) {
         let tell = Tell { node: self.control.me.node, epoch: self.broker_epoch(), news };
         self.run(async |control| drop(timeout(NEWS_TIME, control.ask(tell)).await)).await;
+    }
+
+    pub async fn change_access(
+        &self,
+        requests: Vec<AccessRequest>,
+        validate_only: bool,
+    ) -> Outcomes<Vec<Acl>> {
+        self.each(requests.len(), ChangeAccess { requests, validate_only }).await
     }
 
     pub async fn allocate_producer_ids(&self) -> Result<Range<i64>, Refusal> {

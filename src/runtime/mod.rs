@@ -16,7 +16,9 @@ mod net;
 mod probe;
 mod ring;
 mod signal;
+mod socket;
 mod timer;
+mod tls;
 mod wake;
 
 #[cfg(test)]
@@ -29,7 +31,8 @@ pub use executor::{Pace, spawn, start, yield_now};
 pub use file::File;
 pub use loan::Loans;
 pub use mailbox::Mailbox;
-pub use net::{Listener, Socket};
+pub use net::Listener;
 pub use probe::probe;
 pub use signal::Signal;
+pub use socket::Socket;
 pub use timer::{sleep, sleep_until, timeout, timeout_at};

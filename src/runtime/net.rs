@@ -59,21 +59,27 @@ impl Listener {
     }
 }
 
-/// A connection. Dropping a receive or a send that has begun leaves the stream at an unknown place.
-pub struct Socket(Rc<TcpStream>);
+pub(super) struct Tcp(pub Rc<TcpStream>);
 
-impl Socket {
-    pub fn new(stream: TcpStream) -> io::Result<Self> {
-        stream.set_nonblocking(true)?;
-        stream.set_nodelay(true)?;
-        Ok(Self(Rc::new(stream)))
+/// Takes `count` bytes off the front of `parts`.
+pub(super) fn advance(parts: &mut Vec<Bytes>, mut count: usize) {
+    parts.retain_mut(|part| {
+        let gone = count.min(part.len());
+        part.advance(gone);
+        count -= gone;
+        !part.is_empty()
+    });
+}
+
+impl Tcp {
+    pub async fn writable(&self) -> io::Result<()> {
+        ready(&self.0, libc::POLLOUT).await
     }
 
     fn fd(&self) -> Fd {
         Fd(self.0.as_raw_fd())
     }
 
-    /// Waits, without holding a buffer, for the first few kilobytes. They are empty at the end of the stream.
     pub async fn receive(&self) -> io::Result<BytesMut> {
         loop {
             let receive = opcode::Recv::new(self.fd(), std::ptr::null_mut(), inbox::BUFFER_LEN as u32)
@@ -91,7 +97,6 @@ impl Socket {
         }
     }
 
-    /// Waits until bytes have arrived and says how many, or zero at the end of the stream.
     pub async fn arrived(&self) -> io::Result<usize> {
         let count = || rustix::io::ioctl_fionread(&*self.0).map(|count| count as usize);
         match count()? {
@@ -100,7 +105,6 @@ impl Socket {
         }
     }
 
-    /// Moves bytes that have arrived into the spare capacity of `buffer`.
     pub fn take_arrived(&self, buffer: &mut BytesMut) -> io::Result<()> {
         let ((received, _), _) =
             rustix::net::recv(&*self.0, buffer.spare_capacity_mut(), RecvFlags::empty())?;
@@ -110,13 +114,10 @@ impl Socket {
         Ok(())
     }
 
-    /// Waits until the peer has closed its side, even if bytes are still unread.
     pub async fn hung_up(&self) {
         drop(ready(&self.0, libc::POLLRDHUP).await);
     }
 
-    /// Sends as much of `parts` as the socket takes, at least a byte, and leaves the rest in it.
-    /// With `more`, a last short packet waits for the bytes that follow.
     pub async fn send(&self, parts: &mut Vec<Bytes>, more: bool) -> io::Result<()> {
         let slice =
             |part: &Bytes| libc::iovec { iov_base: part.as_ptr().cast_mut().cast(), iov_len: part.len() };
@@ -130,23 +131,16 @@ impl Socket {
         // SAFETY: the operation owns the bytes, the slices, the message and the descriptor, all on the heap.
         let (completion, held) = unsafe { Op::submit(send, held) }.await;
         *parts = held.0;
-        let mut sent = completion.result()?;
-        parts.retain_mut(|part| {
-            let gone = sent.min(part.len());
-            part.advance(gone);
-            sent -= gone;
-            !part.is_empty()
-        });
+        advance(parts, completion.result()?);
         Ok(())
     }
 
-    /// Sends at least a byte of a file's range without copying it, and says how many went.
     pub async fn send_file(&self, file: &File, position: u64, len: u64) -> io::Result<u64> {
         let len = len.min(SENDFILE_STEP);
         loop {
             file.warm(position, len).await?;
             match rustix::fs::sendfile(&*self.0, file, Some(&mut { position }), len as usize) {
-                Err(Errno::AGAIN) => ready(&self.0, libc::POLLOUT).await?,
+                Err(Errno::AGAIN) => self.writable().await?,
                 Err(error) => return Err(error.into()),
                 Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
                 Ok(sent) => {

@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::Poll;
@@ -15,14 +16,19 @@ use std::time::Instant;
 use bytes::Bytes;
 use futures_util::future::{Either, select};
 
-use super::frames::{Frame, Frames, Held};
+use super::frames::{Allowance, Frame, Frames, Held};
 use super::outbox::Outbox;
-use crate::api::{self, Answer, Call, Context, Handler, Hangup};
-use crate::runtime::{Socket, sleep};
+use crate::api::{self, Answer, CLOSURES, Context, Handler, Hangup, Reply};
+use crate::runtime::{Budget, Socket, sleep, timeout_at};
 use crate::wire::RequestHeader;
 
 /// How many requests of one connection may be started and not yet answered.
 const MAX_IN_FLIGHT: usize = 64;
+
+thread_local! {
+    /// The memory and the overdraft for frames before a login, so that strangers cannot pause a shard's producers.
+    static STRANGERS: (Rc<Budget>, Rc<Budget>) = (Budget::new(8 << 20), Budget::new(1));
+}
 
 /// Why a connection ends.
 #[derive(Debug, thiserror::Error)]
@@ -36,9 +42,15 @@ pub enum Closed {
     #[error("it was idle for connections.max.idle.ms")]
     Idle,
     #[error(
-        "a frame claims {claimed} bytes, and socket.request.max.bytes is {limit}; is the client using TLS or HTTP?"
+        "a frame claims {claimed} bytes, and socket.request.max.bytes (before a login, sasl.server.max.receive.size) is {limit}; is the client using HTTP?"
     )]
     Oversized { claimed: usize, limit: usize },
+    #[error("the client speaks TLS, and this listener does not")]
+    UnexpectedTls,
+    #[error("TLS failed: {0}")]
+    Tls(String),
+    #[error("it did not finish its TLS handshake and its login within connections.max.login.ms")]
+    SlowLogin,
     #[error("a request arrives too slowly")]
     SlowFrame,
     #[error("the client does not read its replies, and their memory is needed")]
@@ -62,9 +74,26 @@ struct Connection {
     last_active: Cell<Instant>,
     /// One loop has done something that another may be waiting for.
     progressed: Cell<bool>,
+    login_deadline: Instant,
 }
 
-pub async fn serve(socket: Socket, context: Rc<Context>) {
+impl Closed {
+    pub fn log(&self, peer: SocketAddr) {
+        match self {
+            // The last has a line of its own already.
+            Self::ByPeer
+            | Self::Io(_)
+            | Self::Stopping
+            | Self::Idle
+            | Self::Request(Hangup::LoginFailed(_)) => {
+                tracing::debug!("the connection from {peer} ends: {self}");
+            }
+            _ => CLOSURES.log(format_args!("from {peer}: {self}")),
+        }
+    }
+}
+
+pub async fn serve(socket: Socket, context: Rc<Context>, login_deadline: Instant) -> Closed {
     let connection = Connection {
         socket,
         outbox: Outbox::new(context.shard.budgets.replies.clone()),
@@ -73,16 +102,9 @@ pub async fn serve(socket: Socket, context: Rc<Context>) {
         unfinished: Cell::new(0),
         last_active: Cell::new(Instant::now()),
         progressed: Cell::new(false),
+        login_deadline,
     };
-    let peer = connection.context.peer;
-    match connection.run().await {
-        usual @ (Closed::ByPeer | Closed::Io(_) | Closed::Stopping | Closed::Idle) => {
-            tracing::debug!("the connection from {peer} ends: {usual}");
-        }
-        unusual => {
-            tracing::warn!("closing the connection from {peer}: {}", unusual.to_string().escape_debug())
-        }
-    }
+    connection.run().await
 }
 
 impl Connection {
@@ -121,30 +143,38 @@ impl Connection {
             Either::Right(_) => Closed::Stopping,
         };
         self.context.end();
-        self.until(|| self.in_flight() == 0).await;
+        // One who never logged in is owed nothing, and must not keep the connection by leaving a reply unread.
+        self.until(|| self.in_flight() == 0 || matches!(closed, Closed::SlowLogin)).await;
         closed
     }
 
     async fn start_requests(&self) -> Result<Infallible, Closed> {
         let (shard, mut after_lone_request) = (&self.context.shard, false);
         let budgets = &shard.budgets;
-        let mut frames = Frames::new(&self.socket, budgets, shard.view().settings.broker().request_max_bytes);
+        let (requests, overdraft) = (budgets.requests.clone(), budgets.overdraft.clone());
+        let max_bytes = shard.view().settings.broker().request_max_bytes;
+        let mut frames = Frames::new(&self.socket, Allowance { requests, overdraft, max_bytes });
+        if !self.context.visitor.is_known() {
+            let login = Box::pin(timeout_at(self.login_deadline, self.log_in(&mut frames)));
+            login.await.ok_or(Closed::SlowLogin)??;
+        }
         loop {
             // A lone request may wait for as long as its client likes, so a large one behind it stays in the socket.
             let large = frames.next_is_large().await?;
             if large && after_lone_request {
                 self.earlier_requests().await;
             }
+            self.pause_for_quota().await;
             let Frame { mut bytes, memory } = frames.next().await?;
             self.last_active.set(Instant::now());
             let header = RequestHeader::take(&mut bytes).map_err(Hangup::from)?;
-            let handler = api::handler(&header)?;
-            let call = Call { context: self.context.clone(), header };
+            let (call, handler) = api::dispatch(self.context.clone(), header)?;
             let started = match handler {
                 Handler::Overlapping(start) => {
                     if std::mem::take(&mut after_lone_request) {
                         self.earlier_requests().await;
                     }
+                    call.admit()?;
                     Started { answer: start(call, bytes).await?, _memory: Some(memory) }
                 }
                 Handler::Alone(answer) => {
@@ -152,16 +182,55 @@ impl Connection {
                     drop(bytes);
                     let _until_it_starts = Some(memory).filter(|_| large);
                     self.earlier_requests().await;
+                    self.pause_for_quota().await;
                     budgets.replies.room().await;
+                    call.admit()?;
                     after_lone_request = true;
                     Started { answer: answer(call, body), _memory: None }
                 }
             };
-            self.started.borrow_mut().push_back(started);
-            self.unfinished.update(|count| count + 1);
+            self.push(started);
             // While memory is short, a connection has one request at a time.
             let may_go_on = || self.unfinished.get() == 0 || budgets.requests.left() > 0;
             self.until(|| after_lone_request || (self.in_flight() < MAX_IN_FLIGHT && may_go_on())).await;
+        }
+    }
+
+    fn push(&self, started: Started) {
+        self.started.borrow_mut().push_back(started);
+        self.unfinished.update(|count| count + 1);
+    }
+
+    /// Takes small frames, one at a time, until the client is known. A failed login ends the connection meanwhile.
+    async fn log_in(&self, frames: &mut Frames<'_>) -> Result<(), Closed> {
+        let visitor = &self.context.visitor;
+        let max_bytes = visitor.door.sasl.as_ref().map_or(0, |sasl| sasl.max_frame_bytes);
+        let (requests, overdraft) = STRANGERS.with(Clone::clone);
+        let usual = std::mem::replace(&mut frames.allowance, Allowance { requests, overdraft, max_bytes });
+        while !visitor.is_known() {
+            let (Frame { mut bytes, memory }, context) = (frames.next().await?, self.context.clone());
+            let answer: Answer = if visitor.sends_bare_frames() {
+                Box::pin(async move { context.answer_bare_frame(&bytes).await })
+            } else {
+                let header = RequestHeader::take(&mut bytes).map_err(Hangup::from)?;
+                let key = header.api_key;
+                let (call, Handler::Alone(answer)) = api::dispatch(context, header)? else {
+                    return Err(Hangup::NoLogin(key).into());
+                };
+                call.admit()?;
+                answer(call, bytes.freeze())
+            };
+            self.push(Started { answer, _memory: Some(memory) });
+            self.earlier_requests().await;
+        }
+        frames.allowance = usual;
+        Ok(())
+    }
+
+    /// Holds a client to the pause that its last reply has asked for, unless it has gone.
+    async fn pause_for_quota(&self) {
+        if let Some(end) = self.context.throttle.muted_until.take() {
+            Box::pin(timeout_at(end, self.socket.hung_up())).await;
         }
     }
 
@@ -181,6 +250,11 @@ impl Connection {
             match answer.await {
                 Ok(reply) => self.outbox.push(reply),
                 Err(hangup) => {
+                    if let Hangup::LoginFailed(last_frame) = &hangup
+                        && !last_frame.is_empty()
+                    {
+                        self.outbox.push(Reply::Frame(last_frame.clone()));
+                    }
                     self.until(|| self.outbox.replies() == 0).await;
                     return hangup.into();
                 }

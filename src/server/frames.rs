@@ -10,8 +10,7 @@ use bytes::{Buf, BytesMut};
 use futures_util::future::select;
 
 use super::connection::Closed;
-use crate::runtime::{Charge, Socket, timeout_at, yield_now};
-use crate::shard::Budgets;
+use crate::runtime::{Budget, Charge, Socket, timeout_at, yield_now};
 
 const LENGTH_PREFIX: usize = 4;
 
@@ -37,10 +36,18 @@ pub struct Held {
     _overdraft: Option<Charge>,
 }
 
+/// What a connection's frames may take.
+#[derive(Clone)]
+pub struct Allowance {
+    pub requests: Rc<Budget>,
+    /// Lets one frame at a time go past `requests`.
+    pub overdraft: Rc<Budget>,
+    pub max_bytes: usize,
+}
+
 pub struct Frames<'a> {
     socket: &'a Socket,
-    budgets: &'a Budgets,
-    max_bytes: usize,
+    pub allowance: Allowance,
     buffer: BytesMut,
     charge: Option<Rc<Charge>>,
     overdraft: Option<Charge>,
@@ -49,16 +56,8 @@ pub struct Frames<'a> {
 }
 
 impl<'a> Frames<'a> {
-    pub fn new(socket: &'a Socket, budgets: &'a Budgets, max_bytes: usize) -> Self {
-        Self {
-            socket,
-            budgets,
-            max_bytes,
-            buffer: BytesMut::new(),
-            charge: None,
-            overdraft: None,
-            unyielded: 0,
-        }
+    pub fn new(socket: &'a Socket, allowance: Allowance) -> Self {
+        Self { socket, allowance, buffer: BytesMut::new(), charge: None, overdraft: None, unyielded: 0 }
     }
 
     pub async fn next(&mut self) -> Result<Frame, Closed> {
@@ -96,7 +95,10 @@ impl<'a> Frames<'a> {
     fn next_size(&self) -> Result<usize, Closed> {
         let Some(&prefix) = self.buffer.first_chunk() else { return Ok(LENGTH_PREFIX) };
         match u32::from_be_bytes(prefix) as usize {
-            claimed if claimed > self.max_bytes => Err(Closed::Oversized { claimed, limit: self.max_bytes }),
+            claimed if claimed > self.allowance.max_bytes => Err(match prefix {
+                [0x16, 0x03, ..] => Closed::UnexpectedTls,
+                _ => Closed::Oversized { claimed, limit: self.allowance.max_bytes },
+            }),
             claimed => Ok(LENGTH_PREFIX + claimed),
         }
     }
@@ -117,7 +119,7 @@ impl<'a> Frames<'a> {
     }
 
     fn use_buffer(&mut self, buffer: BytesMut) {
-        self.charge = Some(Rc::new(self.budgets.requests.charge(buffer.capacity())));
+        self.charge = Some(Rc::new(self.allowance.requests.charge(buffer.capacity())));
         self.buffer = buffer;
     }
 
@@ -135,11 +137,11 @@ impl<'a> Frames<'a> {
         }
         let (have, missing) = (self.buffer.len(), size - self.buffer.len());
         if self.buffer.capacity() - have < missing.min(arrived) {
-            if size > SMALL_FRAME && self.budgets.requests.left() == 0 && self.overdraft.is_none() {
+            if size > SMALL_FRAME && self.allowance.requests.left() == 0 && self.overdraft.is_none() {
                 self.wait_for_memory().await;
                 *began = Instant::now();
             }
-            let plenty = size < LARGE_FRAME && self.budgets.requests.left() > 0;
+            let plenty = size < LARGE_FRAME && self.allowance.requests.left() > 0;
             let wanted = have + arrived.min(missing + if plenty { READ_AHEAD } else { LENGTH_PREFIX });
             // Growing by a factor keeps the copying in proportion to the frame.
             let mut larger = BytesMut::with_capacity(wanted.max((4 * wanted).min(size + LENGTH_PREFIX)));
@@ -153,7 +155,7 @@ impl<'a> Frames<'a> {
 
     /// Unfinished frames may hold the whole budget, so one at a time may go past it, until its request is done.
     async fn wait_for_memory(&mut self) {
-        let Budgets { requests, overdraft, .. } = self.budgets;
+        let Allowance { requests, overdraft, .. } = &self.allowance;
         select(std::pin::pin!(requests.room()), std::pin::pin!(overdraft.room())).await;
         if requests.left() == 0 {
             self.overdraft = Some(overdraft.charge(1));

@@ -2,16 +2,20 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::pin::pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use futures_util::future::{Either, select};
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
-use super::connection;
-use crate::api::Context;
-use crate::config::{Address, BrokerConfig, Listener};
-use crate::runtime::{self, sleep, spawn, yield_now};
+use super::connection::{self, Closed};
+use super::entrance::{Crowd, Entrance, Place};
+use crate::api::{Context, Policy};
+use crate::config::{Address, BrokerConfig, Listener, Settings};
+use crate::runtime::{self, sleep, spawn, timeout_at, yield_now};
 use crate::shard::Shard;
 use crate::types::Failure;
 
@@ -24,15 +28,22 @@ pub struct Bound {
     pub listener: Listener,
     pub local: SocketAddr,
     socket: runtime::Listener,
+    entrance: Arc<Entrance>,
+    crowd: Arc<Crowd>,
 }
 
-impl Bound {
-    pub fn new(listener: &Listener, config: &BrokerConfig) -> Result<Self, Failure> {
+/// Binds the listeners for clients, and reads the certificates, passwords and keys that they need.
+pub fn bind_listeners(settings: &Settings) -> Result<Vec<Bound>, Failure> {
+    let (config, policy, crowd) =
+        (settings.broker(), Policy::new(settings.security()?)?, Arc::<Crowd>::default());
+    let bound = config.listeners.iter().map(|listener| {
+        let entrance = Entrance::new(&policy, policy.config.listeners[&listener.name].clone())?.into();
         let bound = bind(&listener.bind, config)
             .and_then(|socket| Ok((socket.local_addr()?, runtime::Listener::new(socket)?)));
         let (local, socket) = bound.map_err(|error| explain(&listener.bind, &error))?;
-        Ok(Self { listener: listener.clone(), local, socket })
-    }
+        Ok(Bound { listener: listener.clone(), local, socket, entrance, crowd: crowd.clone() })
+    });
+    bound.collect()
 }
 
 fn bind(address: &Address, config: &BrokerConfig) -> io::Result<TcpListener> {
@@ -87,25 +98,61 @@ pub async fn accept_connections(shard: Rc<Shard>, bound: Bound, descriptors: usi
             }
         };
         let counts = || shard.commons.connections.iter().map(|count| count.load(Ordering::Relaxed));
-        let limit = shard.view().settings.broker().max_connections.min(descriptors);
-        if counts().sum::<usize>() >= limit {
-            warn(format!(
+        let (view, address) = (shard.view(), peer.ip().to_canonical());
+        let config = view.settings.broker();
+        let limit = config.max_connections.min(descriptors);
+        let own_limit = config.max_per_address_overrides.iter().find(|(listed, _)| *listed == address);
+        let own_limit = own_limit.map_or(config.max_per_address, |&(_, limit)| limit);
+        match (bound.crowd.enter(address, own_limit), counts().enumerate().min_by_key(|&(_, count)| count)) {
+            (Some(place), Some((owner, _))) if counts().sum::<usize>() < limit => {
+                let advertised = bound.listener.advertised_to(stream.local_addr().unwrap_or(bound.local));
+                let (listener, entrance) = (bound.listener.name.clone(), bound.entrance.clone());
+                let arrival = Arrival { stream, peer, listener, advertised, entrance };
+                shard.commons.connections[owner].fetch_add(1, Ordering::Relaxed);
+                shard.commons.mailboxes[owner]
+                    .send(Box::new(move |shard| spawn(adopt(shard.clone(), arrival, place))));
+            }
+            (Some(_), _) => warn(format!(
                 "refusing connections: {limit} are open, the most that max.connections and `ulimit -n` allow"
-            ));
-        } else if let Some((owner, _)) = counts().enumerate().min_by_key(|&(_, count)| count) {
-            let advertised = bound.listener.advertised_to(stream.local_addr().unwrap_or(bound.local));
-            let name = bound.listener.name.clone();
-            shard.commons.connections[owner].fetch_add(1, Ordering::Relaxed);
-            shard.commons.mailboxes[owner]
-                .send(Box::new(move |shard| spawn(adopt(shard.clone(), stream, peer, name, advertised))));
+            )),
+            (None, _) => warn(format!(
+                "refusing connections from {address}: it has {own_limit}, the most that max.connections.per.ip allows"
+            )),
         }
+        drop(view);
         yield_now().await;
     }
 }
 
-async fn adopt(shard: Rc<Shard>, stream: TcpStream, peer: SocketAddr, listener: String, advertised: Address) {
-    if let Ok(socket) = runtime::Socket::new(stream) {
-        connection::serve(socket, Context::new(shard.clone(), peer, listener, advertised)).await;
-    }
+struct Arrival {
+    stream: TcpStream,
+    peer: SocketAddr,
+    listener: String,
+    advertised: Address,
+    entrance: Arc<Entrance>,
+}
+
+async fn adopt(shard: Rc<Shard>, arrival: Arrival, _place: Place) {
+    let Arrival { stream, peer, listener, advertised, entrance } = arrival;
+    let deadline = Instant::now() + entrance.door.policy.config.max_login;
+    let entered = Box::pin(async {
+        let passed = pin!(timeout_at(deadline, entrance.pass(runtime::Socket::new(stream)?)));
+        match select(passed, pin!(shard.stopping())).await {
+            Either::Left((passed, _)) => passed.unwrap_or(Err(Closed::SlowLogin)),
+            Either::Right(_) => Err(Closed::Stopping),
+        }
+    });
+    let closed = match entered.await {
+        Ok((socket, visitor)) => {
+            connection::serve(
+                socket,
+                Context::new(shard.clone(), peer, listener, advertised, visitor),
+                deadline,
+            )
+            .await
+        }
+        Err(closed) => closed,
+    };
+    closed.log(peer);
     shard.commons.connections[shard.index].fetch_sub(1, Ordering::Relaxed);
 }

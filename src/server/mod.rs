@@ -1,8 +1,9 @@
 //! Listeners and connections.
 
 mod connection;
+mod entrance;
 mod frames;
 mod listener;
 mod outbox;
 
-pub use listener::{Bound, accept_connections};
+pub use listener::{Bound, accept_connections, bind_listeners};

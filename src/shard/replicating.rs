@@ -102,7 +102,7 @@ impl Shard {
         try_join4(filling, sending, hearing, telling_watermarks).await.map(|(never, (), (), ())| never)
     }
 
-    fn channel(&self, socket: std::net::TcpStream) -> io::Result<Channel> {
+    fn channel(&self, socket: peer::Detached) -> io::Result<Channel> {
         Channel::new(socket, self.replicas.view().settings.broker().request_max_bytes)
     }
 
@@ -127,11 +127,7 @@ impl Shard {
         select(pin!(self.stopping()), pin!(following)).await;
     }
 
-    async fn take_pushes(
-        self: &Rc<Self>,
-        leader: NodeId,
-        socket: std::net::TcpStream,
-    ) -> io::Result<Infallible> {
+    async fn take_pushes(self: &Rc<Self>, leader: NodeId, socket: peer::Detached) -> io::Result<Infallible> {
         let channel = self.channel(socket)?;
         let (unanswered, changed) =
             (RefCell::new(VecDeque::<LocalBoxFuture<Answer>>::new()), Condition::default());

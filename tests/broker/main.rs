@@ -19,6 +19,7 @@ mod reshaping;
 mod resources;
 mod restarts;
 mod retention;
+mod security;
 mod settings;
 mod starting;
 mod syncing;

@@ -11,6 +11,7 @@ from comparison.rows.idle import Idle
 from comparison.rows.latency import Latency
 from comparison.rows.produce import Produce, Synced
 from comparison.rows.replay import Replay
+from comparison.rows.security import ManyAcls, Tls
 from comparison.rows.starting import FirstRecord, Restart
 
 _ALL: list[Row] = [
@@ -28,6 +29,8 @@ _ALL: list[Row] = [
     Commits(),
     Rebalance("rebalance"),
     Rebalance("rebalance-consumer"),
+    Tls(),
+    ManyAcls(),
     Idle(),
     FirstRecord(),
     Restart(),

@@ -13,6 +13,7 @@ pub use session::Sessions;
 use super::leader_hints::LeaderHints;
 use super::reply::deadline;
 use super::{Call, Hangup, Reply};
+use crate::metadata::Flow;
 use crate::runtime::timeout_at;
 use crate::types::{ErrorCode, NodeId};
 use crate::wire::fetch::{Isolation, PartitionResponse, Request, ResponseWriter};
@@ -23,16 +24,24 @@ const STORAGE_ERROR_SINCE: i16 = 6;
 pub async fn handle(call: Call, body: Bytes) -> Result<Reply, Hangup> {
     let mut request = Request::decode(&body, call.version())?;
     drop(body);
-    let writer =
-        |error, session| ResponseWriter::new(call.header.correlation_id, call.version(), 0, error, session);
+    let writer = |throttle_ms, error, session| {
+        ResponseWriter::new(call.header.correlation_id, call.version(), throttle_ms, error, session)
+    };
+    // A client that is over its quota gets nothing, and so no new session either.
+    let owes = call.charge(Flow::Fetch, || 0);
+    if owes > 0 && request.session_epoch <= 0 {
+        return Ok(Reply::WithRecords(writer(owes, None, 0).finish(&[])?));
+    }
     let session = call.sessions.borrow_mut().open(&mut request, call.version(), &call.shard.budgets);
     let mut session = match session {
         Ok(session) => session,
-        Err(code) => return Ok(Reply::WithRecords(writer(Some(code), 0).finish(&[])?)),
+        Err(code) => return Ok(Reply::WithRecords(writer(0, Some(code), 0).finish(&[])?)),
     };
 
-    let outcomes = poll(&call, &request, &session).await;
-    let (mut writer, mut hints) = (writer(None, session.id()), LeaderHints::default());
+    let outcomes = if owes > 0 { Vec::new() } else { poll(&call, &request, &session).await };
+    let throttle_ms =
+        call.charge(Flow::Fetch, || outcomes.iter().flatten().map(|it| it.records.size()).sum());
+    let (mut writer, mut hints) = (writer(throttle_ms, None, session.id()), LeaderHints::default());
     session.report(outcomes, |topic, index, outcome| {
         let response = response(index, outcome, request.isolation, call.version());
         let current_leader = hints.hint(&call, response.error, topic, index);
@@ -45,14 +54,14 @@ pub async fn handle(call: Call, body: Bytes) -> Result<Reply, Hangup> {
 /// Reads once there are `min_bytes`, an error, or no more time.
 async fn poll(call: &Call, request: &Request, session: &Session) -> Vec<Outcome> {
     let deadline = deadline(request.max_wait_ms);
-    let limit = call.shard.view().settings.broker().fetch_max_bytes;
+    let limit = call.shard.view().settings.broker().fetch_max_bytes.min(call.fetch_allowance());
     let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(limit);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(limit);
     let mut patient = request.max_wait_ms > 0 && min_bytes > 0 && !session.is_empty();
     loop {
         call.signal.lower();
         patient &= !call.is_ending();
-        let targets = || -> Vec<Target> { session.targets(&call.shard.view(), &request.rack) };
+        let targets = || -> Vec<Target> { session.targets(&call.shard.view(), &call.pass(), &request.rack) };
         // Counting first saves copying the same few records after every append.
         if patient && min_bytes > 1 {
             patient = reading::count(call, targets()).await.is_some_and(|available| available < min_bytes);
@@ -88,9 +97,11 @@ fn response(
             PartitionResponse::failed(index, ErrorCode::NotLeaderOrFollower)
         }
         // Kafka gives these, and only these, an empty list.
-        Err(code @ (ErrorCode::UnknownTopicOrPartition | ErrorCode::UnknownTopicId)) => {
-            PartitionResponse { aborted: Some(&[]), ..PartitionResponse::failed(index, code) }
-        }
+        Err(
+            code @ (ErrorCode::UnknownTopicOrPartition
+            | ErrorCode::UnknownTopicId
+            | ErrorCode::TopicAuthorizationFailed),
+        ) => PartitionResponse { aborted: Some(&[]), ..PartitionResponse::failed(index, code) },
         Err(code) => PartitionResponse::failed(index, code),
     }
 }

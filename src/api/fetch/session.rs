@@ -8,6 +8,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 
 use super::reading::{Outcome, Target, is_news};
+use crate::api::rights::Pass;
 use crate::partition::Wanted;
 use crate::runtime::Charge;
 use crate::shard::{Budgets, View};
@@ -136,13 +137,15 @@ impl Session {
         }
     }
 
-    pub fn targets(&self, view: &View, rack: &str) -> Vec<Target> {
+    pub fn targets(&self, view: &View, pass: &Pass, rack: &str) -> Vec<Target> {
         let is_rack_aware = !rack.is_empty() && view.settings.broker().replication.rack_aware_reads;
         let mut last = None;
         let target = |((topic, index), entry): (&(Rc<TopicRef>, i32), &Entry)| {
             let found = match last {
                 Some((same, found)) if same == Rc::as_ptr(topic) => found,
-                _ => last.insert((Rc::as_ptr(topic), view.topic(topic))).1,
+                _ => {
+                    last.insert((Rc::as_ptr(topic), pass.topic_ref(topic).and_then(|()| view.topic(topic)))).1
+                }
             };
             let nearby =
                 found?.partition(*index).filter(|_| is_rack_aware).and_then(|it| view.in_rack(it, rack));

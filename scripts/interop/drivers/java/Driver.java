@@ -34,7 +34,9 @@ final class Driver implements ConsumerRebalanceListener {
     private final String mode;
 
     private Driver(String address, String mode) {
-        this.common = Map.of("bootstrap.servers", address, "client.id", "driver");
+        this.common = new HashMap<>(Map.of("bootstrap.servers", address, "client.id", "driver"));
+        var lines = System.getenv().getOrDefault("DRIVER_JAVA", "").lines();
+        lines.map(line -> line.split("=", 2)).forEach(pair -> common.put(pair[0], pair[1]));
         this.mode = mode;
     }
 

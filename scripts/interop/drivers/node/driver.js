@@ -1,12 +1,20 @@
 // Drives KafkaJS. `interop/driver.py` describes the commands.
 
 import { EventEmitter, once } from "node:events";
+import { readFileSync } from "node:fs";
 import process from "node:process";
 import { createInterface } from "node:readline";
 import kafkajs from "kafkajs";
 
 const { AssignerProtocol, CompressionTypes, ConfigResourceTypes, Kafka, Partitioners, logLevel } = kafkajs;
-const kafka = new Kafka({ brokers: [process.argv[2]], clientId: "driver", logLevel: logLevel.WARN });
+const { DRIVER_AUTHORITY: authority, DRIVER_USER: username = "", DRIVER_PASSWORD: password = "" } = process.env;
+const kafka = new Kafka({
+  brokers: [process.argv[2]],
+  clientId: "driver",
+  logLevel: logLevel.WARN,
+  ssl: authority ? { ca: readFileSync(authority) } : false,
+  sasl: authority ? { mechanism: "scram-sha-512", username, password } : undefined,
+});
 const input = createInterface({ input: process.stdin });
 const inputClosed = once(input, "close");
 

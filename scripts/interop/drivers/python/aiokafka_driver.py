@@ -4,6 +4,8 @@
 # mypy: disable-error-code="import-not-found,import-untyped", allow-subclassing-any
 
 import asyncio
+import os
+import ssl
 from typing import Any
 
 import aiokafka as kafka
@@ -13,7 +15,15 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
 from interop.drivers.python.driver_loop import ADDRESS, commands, input_closed, say
 
-COMMON = {"bootstrap_servers": ADDRESS, "client_id": "driver"}
+COMMON: dict[str, Any] = {"bootstrap_servers": ADDRESS, "client_id": "driver"}
+if authority := os.environ.get("DRIVER_AUTHORITY"):
+    COMMON |= {
+        "security_protocol": "SASL_SSL",
+        "ssl_context": ssl.create_default_context(cafile=authority),
+        "sasl_mechanism": "SCRAM-SHA-512",
+        "sasl_plain_username": os.environ["DRIVER_USER"],
+        "sasl_plain_password": os.environ["DRIVER_PASSWORD"],
+    }
 
 
 async def produce(topic: str, codec: str, idempotent: str, *records: str) -> None:

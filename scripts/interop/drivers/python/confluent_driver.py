@@ -8,9 +8,10 @@ from typing import Any
 import confluent_kafka as kafka
 from confluent_kafka import admin as api
 
-from interop.drivers.python.driver_loop import ADDRESS, MODE, commands, input_closed, say
+from interop.drivers.python.driver_loop import ADDRESS, LIBRDKAFKA, MODE, commands, input_closed, say
 
 COMMON: dict[str, Any] = {"bootstrap.servers": ADDRESS, "client.id": "driver"}
+COMMON |= dict(line.split("=", 1) for line in LIBRDKAFKA)
 
 
 def produce(topic: str, codec: str, idempotent: str, *records: str) -> None:

@@ -1,10 +1,12 @@
 """The part that the Python drivers share. `interop/driver.py` describes the commands."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterator
 
 ADDRESS, MODE = sys.argv[1:]
+LIBRDKAFKA = os.environ.get("DRIVER_LIBRDKAFKA", "").splitlines()
 
 
 def say(*words: object) -> None:

@@ -6,9 +6,9 @@ import subprocess
 import sys
 import threading
 
-from interop.drivers.python.driver_loop import ADDRESS, commands, input_closed, say
+from interop.drivers.python.driver_loop import ADDRESS, LIBRDKAFKA, commands, input_closed, say
 
-KCAT = ["kcat", "-b", ADDRESS, "-X", "client.id=driver"]
+KCAT = ["kcat", "-b", ADDRESS, "-X", "client.id=driver", *(f"-X{line}" for line in LIBRDKAFKA)]
 
 
 def produce(topic: str, codec: str, idempotent: str, *records: str) -> None:

@@ -4,6 +4,8 @@ package driver
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +15,20 @@ import (
 
 // Address is the broker's, and Mode selects a variant of the client.
 var Address, Mode = os.Args[1], os.Args[2]
+
+// User and Password are those of the SCRAM login that goes with TLS.
+var User, Password = os.Getenv("DRIVER_USER"), os.Getenv("DRIVER_PASSWORD")
+
+// TLS is nil if the driver is to use none.
+func TLS() *tls.Config {
+	authority, set := os.LookupEnv("DRIVER_AUTHORITY")
+	if !set {
+		return nil
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(Must(os.ReadFile(authority)))
+	return &tls.Config{RootCAs: roots}
+}
 
 // Client is what a driver does with its library. Its methods panic on failure.
 type Client interface {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 type franz struct{}
@@ -18,6 +19,10 @@ var background = context.Background()
 func main() { Run(franz{}) }
 
 func connect(options ...kgo.Opt) *kgo.Client {
+	if config := TLS(); config != nil {
+		login := scram.Auth{User: User, Pass: Password}.AsSha512Mechanism()
+		options = append(options, kgo.DialTLSConfig(config), kgo.SASL(login))
+	}
 	return Must(kgo.NewClient(append(options, kgo.SeedBrokers(Address), kgo.ClientID("driver"))...))
 }
 

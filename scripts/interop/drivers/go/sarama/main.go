@@ -9,6 +9,8 @@ import (
 	. "drivers/driver"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 type client struct{}
@@ -23,8 +25,38 @@ func settings() *sarama.Config {
 	if Mode == "newest" {
 		config.Version = sarama.MaxVersion
 	}
+	if tls := TLS(); tls != nil {
+		config.Net.TLS.Enable, config.Net.TLS.Config = true, tls
+		login := &config.Net.SASL
+		login.Enable, login.Mechanism, login.User, login.Password = true, sarama.SASLTypeSCRAMSHA512, User, Password
+		login.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return &conversation{} }
+	}
 	return config
 }
+
+// sarama leaves SCRAM's arithmetic to its user.
+type conversation struct {
+	session sasl.Session
+	first   []byte
+	done    bool
+}
+
+func (c *conversation) Begin(user, password, _ string) (err error) {
+	mechanism := scram.Auth{User: user, Pass: password}.AsSha512Mechanism()
+	c.session, c.first, err = mechanism.Authenticate(context.Background(), "")
+	return err
+}
+
+func (c *conversation) Step(challenge string) (string, error) {
+	if challenge == "" {
+		return string(c.first), nil
+	}
+	done, answer, err := c.session.Challenge([]byte(challenge))
+	c.done = done
+	return string(answer), err
+}
+
+func (c *conversation) Done() bool { return c.done }
 
 func (client) Produce(topic, codec string, idempotent bool, records [][]string) {
 	config := settings()
