@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Reshapes three nodes of either broker with `penstock cluster` and Kafka's tools, and reads the records back.
+"""Reshapes three nodes of either broker with our commands and Kafka's tools, and reads the records back.
 
 The steps build on each other.
 """

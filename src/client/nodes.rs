@@ -75,7 +75,7 @@ impl Client {
         let request = request.with_timeout_ms(self.broker_timeout_ms());
         let add = || async {
             let reply = self.controller().await?.send(&request).await?;
-            Error::check(reply.error_code, reply.error_message.as_ref(), || format!("node {node}"))
+            Error::check(reply.error_code, reply.error_message.as_ref(), the_cluster)
         };
         self.changing(add, |error| error.code() == Some(ErrorCode::DuplicateVoter)).await
     }
@@ -84,7 +84,7 @@ impl Client {
         let request = RemoveRaftVoterRequest::default().with_cluster_id(None).with_voter_id(node.0);
         let remove = || async {
             let reply = self.controller().await?.send(&request).await?;
-            Error::check(reply.error_code, reply.error_message.as_ref(), || format!("node {node}"))
+            Error::check(reply.error_code, reply.error_message.as_ref(), the_cluster)
         };
         self.changing(remove, |error| error.code() == Some(ErrorCode::VoterNotFound)).await
     }
@@ -93,7 +93,7 @@ impl Client {
         let request = UnregisterBrokerRequest::default().with_broker_id(BrokerId(node.0));
         let unregister = || async {
             let reply = self.controller().await?.send(&request).await?;
-            Error::check(reply.error_code, reply.error_message.as_ref(), || format!("node {node}"))
+            Error::check(reply.error_code, reply.error_message.as_ref(), the_cluster)
         };
         self.changing(unregister, |error| error.code() == Some(ErrorCode::BrokerIdNotRegistered)).await
     }
