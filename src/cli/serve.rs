@@ -20,7 +20,7 @@ const DEFAULT_BROKERS: &str = "127.0.0.1:9092";
     after_help = "Flags beat PENSTOCK_* variables, which beat the file. docs/settings.md lists the settings."
 )]
 pub struct Args {
-    /// Where the data lives; made if it is missing [default: ./penstock-data]
+    /// Where the data lives; made if it is missing. Separate several with commas [default: ./penstock-data]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
     /// The address for Kafka clients [default: 127.0.0.1:9092]

@@ -20,6 +20,7 @@ use super::{Overrides, Settings, cluster, listener};
 use crate::types::Failure;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_DIRECTORIES: usize = 64;
 const VARIABLE_PREFIX: &str = "PENSTOCK_";
 
 #[derive(Debug)]
@@ -187,8 +188,9 @@ fn check_together(layers: Layers) -> Result<(), String> {
     if !layers.lists(GROUP_PROTOCOLS, "classic") {
         return Err("group.coordinator.rebalance.protocols must include classic".into());
     }
-    if let count @ (0 | 2..) = layers.list(LOG_DIRS).len() {
-        return Err(format!("log.dirs lists {count} directories, and exactly one is supported"));
+    let count = layers.list(LOG_DIRS).len();
+    if !(1..=MAX_DIRECTORIES).contains(&count) {
+        return Err(format!("log.dirs lists {count} directories, and must list 1 to {MAX_DIRECTORIES}"));
     }
     if layers.list(CONSUMER_ASSIGNORS).is_empty() {
         return Err("group.consumer.assignors must name an assignor".into());

@@ -70,7 +70,7 @@ table! {
         NODE_ID = broker("node.id", int(0)).default("1").aliases(&[alias("broker.id", 1)]);
         /// The rack or zone that clients are told this node is in.
         RACK = broker("broker.rack", Text);
-        /// The data directory. Only one is supported.
+        /// The data directories, up to 64, usually one on each disk. The first also holds the metadata.
         LOG_DIRS = broker("log.dirs", List).default("./penstock-data").aliases(&[alias("log.dir", 1)]);
         /// How many shards to run. Unset, it follows the CPU affinity mask and the cgroup's quota.
         CORES = broker("cores", between(1, 1024));

@@ -170,7 +170,6 @@ fn what_cannot_be_honoured_stops_the_start() {
         ("controller.quorum.bootstrap.servers=b:1", "not this node"),
         ("peer.listen=9093", "not HOST:PORT"),
         ("peer.listen=:9093\npeer.secret.file=f", "its address is not known"),
-        ("log.dirs=/a,/b", "2 directories"),
         ("log.dirs=\"/a\"", "in quotes"),
         ("log.dirs=", "0 directories"),
         ("listeners=CONTROLLER://:1", "no listener for clients"),

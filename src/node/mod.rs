@@ -31,6 +31,9 @@ const SHARD_MEMORY: u64 = 160 << 20;
 /// Of the rest, connections get two thirds, the stores a quarter, and the files that replies hold what is left.
 const OTHER_DESCRIPTORS: (u64, u64) = (32, 48);
 
+/// The same for connections with other nodes, unfinished handshakes among them.
+const PEER_DESCRIPTORS: (u64, u64) = (320, 16);
+
 /// About how many of a shard's other descriptors are journal files.
 const JOURNAL_FILES: u64 = 20;
 
@@ -60,8 +63,9 @@ impl Node {
         let cpus = runtime::shard_cpus(config.cores);
         let shards = cpus.len();
         let memory = SHARD_MEMORY.min(allowance.memory / 2 / shards as u64);
-        let descriptors =
-            allowance.open_files.saturating_sub(OTHER_DESCRIPTORS.0 + OTHER_DESCRIPTORS.1 * shards as u64);
+        let total = |(for_node, for_each): (u64, u64)| for_node + for_each * shards as u64;
+        let for_peers = if quorum.listens_for_peers() { total(PEER_DESCRIPTORS) } else { 0 };
+        let descriptors = allowance.open_files.saturating_sub(total(OTHER_DESCRIPTORS) + for_peers);
         let spare = Spare { tails: memory * 6 / 10, dirty: allowance.dirty_bytes, files: descriptors / 4 };
         let (directories, recovered) = recovery::recover_all(directories, cluster, shards, spare)?;
         // Others make this node a leader as soon as it registers, so it recovers first.

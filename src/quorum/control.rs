@@ -278,6 +278,8 @@ fn raft_config() -> Config {
         enable_pre_vote: Some(true),
         // The network waits for a lost link, so a retry need not.
         backoff: Some("20ms".into()),
+        // A node that is restored from a backup has a shorter log than it once acknowledged.
+        allow_log_reversion: Some(true),
         install_snapshot_timeout: 600_000,
         // The state machine is asked after each entry, and knows when a snapshot is worth its cost.
         snapshot_policy: SnapshotPolicy::LogsSinceLast(1),

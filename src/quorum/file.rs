@@ -28,7 +28,7 @@ const HEADER_BYTES: usize = 24;
 /// Room that a log keeps allocated past its end, so that a node can restart and delete topics on a full disk.
 pub const RESERVE_BYTES: u64 = 1 << 20;
 
-const RESTORE: &str = "restore the metadata directory from a backup; nothing has been changed";
+const RESTORE: &str = "restore the metadata directory from a backup or, in a cluster, empty the data directory; nothing has been changed";
 
 pub struct FrameFile {
     path: PathBuf,

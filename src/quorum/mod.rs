@@ -148,6 +148,10 @@ impl Quorum {
         async move { disk.ended().await.into_result() }
     }
 
+    pub fn listens_for_peers(&self) -> bool {
+        self.handle.control.address.is_some()
+    }
+
     pub fn handle(&self) -> &QuorumHandle {
         &self.handle
     }

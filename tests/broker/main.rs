@@ -8,6 +8,8 @@ mod commands;
 mod commits;
 mod compaction;
 mod connections;
+mod directories;
+mod failover;
 mod fetching;
 mod full_disk;
 mod groups;

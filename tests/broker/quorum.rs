@@ -5,6 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 
 use crate::harness::cluster::{Cluster, others};
+use crate::harness::ledger::Ledger;
 use crate::harness::{Broker, wait_until};
 
 pub fn topics(node: &Broker) -> Vec<String> {
@@ -62,7 +63,7 @@ fn a_frozen_node_is_fenced_and_blames_nobody_when_it_thaws() {
 #[test]
 fn a_cluster_that_is_stalled_as_a_whole_holds_no_election_and_fences_nobody() {
     let (cluster, clock) = (Cluster::new(), Cluster::new());
-    let before = cluster.quorum(1);
+    let (ledger, before) = (Ledger::open(&cluster, &[]), cluster.quorum(1));
     (1..=3).for_each(|id| cluster[id].signal(Signal::STOP));
     // The stall lasts until the same silence has got a node of another cluster fenced, twice.
     for _ in 0..2 {
@@ -72,9 +73,7 @@ fn a_cluster_that_is_stalled_as_a_whole_holds_no_election_and_fences_nobody() {
         clock.await_brokers(1, 1..=3);
     }
     (1..=3).for_each(|id| cluster[id].signal(Signal::CONT));
-    for id in 1..=3 {
-        cluster[id].connect().create_topic(&format!("t{id}"), 1, &[]);
-    }
+    ledger.check();
     assert_eq!(cluster.quorum(1), before);
     assert!(!cluster[before.leader].log().contains("fencing"));
 }
@@ -114,10 +113,7 @@ fn a_node_that_missed_the_log_gets_a_snapshot_in_parts() {
     let mut cluster = Cluster::new();
     cluster[3].kill();
     cluster.await_brokers(1, [1, 2]);
-    let setting = format!(
-        "leader.replication.throttled.replicas={}",
-        Vec::from_iter((0..4000).map(|n| format!("{n}:1"))).join(",")
-    );
+    let setting = format!("leader.replication.throttled.replicas={}:1", "0".repeat(30_000));
     for n in 0..100 {
         cluster[1].connect().create_topic(&format!("t{n}"), 1, &[&setting]);
     }
@@ -129,6 +125,22 @@ fn a_node_that_missed_the_log_gets_a_snapshot_in_parts() {
         assert_eq!(topics(&cluster[3]).len(), 100);
         cluster[3].kill();
     }
+}
+
+#[test]
+fn a_follower_that_is_restored_from_a_backup_catches_up() {
+    let mut cluster = Cluster::new();
+    let leader = cluster.quorum(1).leader;
+    let [id, _] = others(leader);
+    let log = cluster[id].data_dir.join("metadata/log");
+    cluster[id].kill();
+    let backup = fs::read(&log).unwrap();
+    cluster.start([id]);
+    cluster[id].connect().create_topic("later", 1, &[]);
+    cluster[id].kill();
+    fs::write(&log, backup).unwrap();
+    cluster.start([id]);
+    assert_eq!(topics(&cluster[id]), ["later"]);
 }
 
 #[test]

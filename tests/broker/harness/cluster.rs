@@ -83,6 +83,20 @@ impl Cluster {
         ids.into_iter().for_each(|id| self[id].await_start().expect("the node starts"));
     }
 
+    /// All nodes' client addresses, for `bootstrap.servers`.
+    pub fn addresses(&self) -> String {
+        Vec::from_iter(self.nodes.iter().map(|node| node.address.to_string())).join(",")
+    }
+
+    /// Waits until node `id` says that every partition has so many replicas in sync.
+    #[track_caller]
+    pub fn await_in_sync(&self, id: i32, replicas: usize) {
+        wait_until(&format!("node {id} sees {replicas} replicas in sync"), || {
+            let topics = self[id].connect().metadata().topics;
+            topics.iter().flat_map(|topic| &topic.partitions).all(|it| it.isr_nodes.len() == replicas)
+        });
+    }
+
     /// Asks node `id`, until there is a controller.
     pub fn quorum(&self, id: i32) -> Quorum {
         let topic = TopicData::default().with_topic_name(name("__cluster_metadata"));

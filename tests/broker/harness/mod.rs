@@ -5,6 +5,7 @@
 mod broker;
 pub mod cluster;
 mod connection;
+pub mod ledger;
 pub mod librdkafka;
 pub mod requests;
 

@@ -21,11 +21,13 @@ macro_rules! spoken {
 
 spoken! {
     AddRaftVoterRequest = 1,
+    AlterReplicaLogDirsRequest = 2,
     ApiVersionsRequest = 0,
     CreateTopicsRequest = 7,
     DeleteRecordsRequest = 2,
     DeleteTopicsRequest = 5,
     DescribeGroupsRequest = 5,
+    DescribeLogDirsRequest = 4,
     DescribeQuorumRequest = 2,
     FetchRequest = 12,
     FindCoordinatorRequest = 3,

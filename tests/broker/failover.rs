@@ -1,0 +1,101 @@
+//! Nodes die, freeze, stop and lose their disks under load. Nothing that was acknowledged or read is lost or doubled.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::harness::cluster::{Cluster, others};
+use crate::harness::ledger::Ledger;
+
+/// Takes each node down and brings it back, while the other two go on. The controller goes first.
+fn each_in_turn(topic: &[&str], down: impl Fn(&mut Cluster, i32), up: impl Fn(&mut Cluster, i32)) {
+    let mut cluster = Cluster::new();
+    let (ledger, first) = (Ledger::open(&cluster, topic), cluster.quorum(1).leader);
+    for id in [first].into_iter().chain(others(first)) {
+        down(&mut cluster, id);
+        ledger.await_progress();
+        up(&mut cluster, id);
+        cluster.await_in_sync(id, 3);
+    }
+    ledger.check();
+}
+
+fn kill(cluster: &mut Cluster, id: i32) {
+    cluster[id].kill();
+}
+
+fn start(cluster: &mut Cluster, id: i32) {
+    cluster.start([id]);
+}
+
+#[test]
+fn each_node_is_killed() {
+    each_in_turn(&[], kill, start);
+}
+
+#[test]
+fn each_node_of_a_write_caching_topic_is_killed() {
+    each_in_turn(&["write.caching=true"], kill, start);
+}
+
+#[test]
+fn each_node_is_frozen() {
+    let thaw = |cluster: &mut Cluster, id| {
+        cluster[id].signal(Signal::CONT);
+        // Until it has caught up, its own metadata still says that it is in sync.
+        cluster.await_in_sync(others(id)[0], 3);
+    };
+    each_in_turn(&[], |cluster, id| cluster[id].signal(Signal::STOP), thaw);
+}
+
+#[test]
+fn each_node_loses_its_disk() {
+    let wipe = |cluster: &mut Cluster, id| {
+        cluster[id].kill();
+        fs::remove_dir_all(&cluster[id].data_dir).unwrap();
+    };
+    each_in_turn(&[], wipe, start);
+}
+
+#[test]
+fn a_rolling_restart_leaves_no_partition_with_a_stopped_leader() {
+    let stop = |cluster: &mut Cluster, id| {
+        cluster[id].stop(Signal::TERM);
+        let topics = cluster[others(id)[0]].connect().metadata().topics;
+        let mut leaders = topics.iter().flat_map(|topic| &topic.partitions).map(|it| it.leader_id.0);
+        assert!(leaders.all(|leader| others(id).contains(&leader)));
+    };
+    each_in_turn(&[], stop, start);
+}
+
+#[test]
+fn all_nodes_are_killed_and_stopped_at_once() {
+    let mut cluster = Cluster::new();
+    let ledger = Ledger::open(&cluster, &[]);
+    for signal in [Signal::KILL, Signal::TERM] {
+        (1..=3).for_each(|id| cluster[id].signal(signal));
+        for id in 1..=3 {
+            assert_eq!(cluster[id].await_end().success(), signal == Signal::TERM);
+        }
+        cluster.start(1..=3);
+        ledger.await_progress();
+        cluster.await_in_sync(1, 3);
+    }
+    ledger.check();
+}
+
+#[test]
+fn any_two_nodes_serve_after_all_were_killed() {
+    let mut cluster = Cluster::new();
+    let ledger = Ledger::open(&cluster, &[]);
+    for absent in 1..=3 {
+        // Frozen first, so that none sees another die.
+        (1..=3).for_each(|id| cluster[id].signal(Signal::STOP));
+        (1..=3).for_each(|id| cluster[id].kill());
+        cluster.start(others(absent));
+        ledger.await_progress();
+        cluster.start([absent]);
+        cluster.await_in_sync(absent, 3);
+    }
+    ledger.check();
+}
