@@ -14,13 +14,20 @@ use crate::wire::TopicRef;
 pub struct View {
     pub image: Arc<Image>,
     pub settings: Settings,
+    /// A position of the metadata from which the brokers' settings have been as they are.
+    pub settings_since: u64,
     /// Resolved on first use, for the topics that override something.
     topic_configs: RefCell<HashMap<TopicId, Arc<TopicConfig>>>,
 }
 
 impl View {
     pub fn new(image: Arc<Image>, at_start: &Settings) -> Self {
-        Self { settings: image.settings(at_start), image, topic_configs: RefCell::default() }
+        Self {
+            settings: image.settings(at_start),
+            settings_since: image.position(),
+            image,
+            topic_configs: RefCell::default(),
+        }
     }
 
     /// The view of a later image. It takes over what this one has resolved and still holds.
@@ -39,7 +46,12 @@ impl View {
                 }
             }
         }
-        Self { image, settings: self.settings.clone(), topic_configs: topic_configs.into() }
+        Self {
+            image,
+            settings: self.settings.clone(),
+            settings_since: self.settings_since,
+            topic_configs: topic_configs.into(),
+        }
     }
 
     /// This node.

@@ -18,7 +18,7 @@ pub use calls::{CallError, Caller, answer_calls};
 pub use channel::{Channel, Frames};
 pub use frame::MAX_MESSAGE_BYTES;
 pub use handshake::Hello;
-pub use pushes::{Answer, Pushes};
+pub use pushes::{Answer, Pause, Pushes};
 pub use secret::Secret;
 use serde::{Deserialize, Serialize};
 pub use socket::{Greeted, Listener, dial};

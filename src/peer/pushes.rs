@@ -28,8 +28,15 @@ pub struct Pushes {
 #[derive(Serialize, Deserialize)]
 pub struct Answer {
     pub reports: Vec<Reported>,
-    /// How long to hold back the replicas that the follower throttles.
-    pub pause: Duration,
+    pub pause: Option<Pause>,
+}
+
+/// How long to hold back the replicas that the follower throttles.
+#[derive(Serialize, Deserialize)]
+pub struct Pause {
+    pub span: Duration,
+    /// Of the metadata that gave the rate. A later change of settings ends the pause.
+    pub position: u64,
 }
 
 impl Channel {

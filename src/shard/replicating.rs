@@ -16,7 +16,7 @@ use futures_util::future::{FutureExt, LocalBoxFuture, join3, select, try_join, t
 
 use super::{Shard, View};
 use crate::partition::{Feed, Received};
-use crate::peer::{self, Answer, Channel, Purpose, Pushes};
+use crate::peer::{self, Answer, Channel, Pause, Purpose, Pushes};
 use crate::runtime::{Condition, File, sleep, spawn, timeout, yield_now};
 use crate::types::{NodeId, PartitionId, Timestamp};
 
@@ -25,6 +25,8 @@ const WATERMARK_DELAY: Duration = Duration::from_millis(5);
 
 /// The first pause after a failed stream, and the longest.
 const REDIAL: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(1));
+
+const MAX_PAUSE: Duration = Duration::from_secs(86_400);
 
 /// How many frames of one stream may be applied and not yet answered.
 const MAX_UNANSWERED: usize = 4096;
@@ -70,11 +72,13 @@ impl Shard {
         let stream = self.commons.quorum.connect(node, Purpose::Replication { shard: self.index }).await?;
         let channel = self.channel(stream.socket)?;
         let open = OpenFeed(self, self.replicas.open_feed(node, stream.epoch));
-        let (feed, resume) = (&*open.1, Cell::new(Instant::now()));
+        let (feed, resume) = (&*open.1, Cell::new(None));
         let throttle = async |bytes| {
-            let rate = self.replicas.view().settings.broker().replication.leader_rate;
+            let view = self.replicas.view();
+            let rate = view.settings.broker().replication.leader_rate;
             let own = Instant::now() + self.commons.throttles.leader.spend(bytes, rate);
-            self.pause_until(own.max(resume.replace(own))).await;
+            let asked = resume.take().filter(|&(_, position)| position >= view.settings_since);
+            self.pause_until(asked.map_or(own, |(until, _)| own.max(until))).await;
         };
         let sending = async {
             loop {
@@ -87,7 +91,7 @@ impl Shard {
             loop {
                 let (Answer { reports, pause }, _) = frames.next().await?;
                 let now = Instant::now();
-                resume.update(|resume| resume.max(now + pause.min(Duration::from_secs(86_400))));
+                pause.inspect(|it| resume.set(Some((now + it.span.min(MAX_PAUSE), it.position))));
                 self.replicas.handle_reports(feed, reports, now);
             }
         };
@@ -180,16 +184,18 @@ impl Shard {
     }
 
     /// How long leaders should hold back the replicas that this node throttles.
-    fn follower_pause(&self, pushes: &[(PartitionId, Received)]) -> Duration {
+    fn follower_pause(&self, pushes: &[(PartitionId, Received)]) -> Option<Pause> {
         let view = self.replicas.view();
-        let Some(rate) = view.settings.broker().replication.follower_rate else { return Duration::ZERO };
+        let rate = view.settings.broker().replication.follower_rate?;
         let is_throttled = |id: PartitionId| {
             let topic = view.image.topic(id.topic)?;
             let is_listed = view.config(topic).follower_throttled.contains(id.index, view.node());
             Some(is_listed && !topic.partition(id.index)?.isr.contains(&view.node()))
         };
         let throttled = pushes.iter().filter(|(id, _)| is_throttled(*id) == Some(true));
-        self.commons.throttles.follower.spend(throttled.map(|(_, push)| push.batches.len()).sum(), Some(rate))
+        let bytes = throttled.map(|(_, push)| push.batches.len()).sum();
+        let span = self.commons.throttles.follower.spend(bytes, Some(rate));
+        (!span.is_zero()).then_some(Pause { span, position: view.image.position() })
     }
 }
 

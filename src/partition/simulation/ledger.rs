@@ -119,7 +119,12 @@ impl Ledger {
         };
         let records = copy(&state.leader);
         for node in state.replicas.iter() {
-            assert!(copy(node) == records, "node {node} and leader {} disagree on {id}", state.leader);
+            let (ours, theirs) = (BTreeSet::from_iter(records.clone()), BTreeSet::from_iter(copy(node)));
+            let (only_ours, only_theirs) = (&ours - &theirs, &theirs - &ours);
+            assert!(
+                ours == theirs,
+                "of {id}, only the leader has {only_ours:?} and only node {node} {only_theirs:?}"
+            );
         }
         let distinct: BTreeSet<_> = records.values().collect();
         assert_eq!(distinct.len(), records.len(), "{id} holds a record twice");
