@@ -76,8 +76,9 @@ impl<D: Disk> LogFacts for Log<D> {
     }
 
     fn end_of_epoch(&self, asked: LeaderEpoch) -> LogEnd {
-        let (epoch, offset) = Log::end_of_epoch(self, asked);
-        LogEnd { epoch, offset }
+        // What a replica cuts needlessly this way, compaction has removed anyhow.
+        let (epoch, ends) = Log::end_of_epoch(self, asked);
+        LogEnd { epoch, offset: *ends.start() }
     }
 }
 

@@ -97,7 +97,11 @@ impl<D: Disk> Partition<D> {
     pub(super) fn epoch_end(&self, asked: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
         match self.epoch.get() {
             current if asked == current => Some((current, self.log.end())),
-            current => (LeaderEpoch(0)..current).contains(&asked).then(|| self.log.end_of_epoch(asked)),
+            current => (LeaderEpoch(0)..current).contains(&asked).then(|| {
+                // A consumer must not hear of a truncation that never was.
+                let (epoch, ends) = self.log.end_of_epoch(asked);
+                (epoch, *ends.end())
+            }),
         }
     }
 

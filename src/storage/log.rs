@@ -4,6 +4,7 @@
 //! its producer asked for that. The watermark follows, up to the ceiling that replication sets.
 
 use std::cell::{Ref, RefCell};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
@@ -45,9 +46,9 @@ impl Facts {
         if batch.base_offset() > self.end {
             self.gaps_below = batch.next_offset();
         }
+        self.epochs.note(batch.leader_epoch(), self.end, batch.base_offset());
         self.end = batch.next_offset();
         self.producers.note(batch, now, tentative);
-        self.epochs.note(batch.leader_epoch(), batch.base_offset());
     }
 
     /// Says whether the watermark has moved.
@@ -248,8 +249,8 @@ impl<D: Disk> Log<D> {
         self.facts().epochs.last()
     }
 
-    /// The latest epoch up to `asked` that wrote here, and the offset after its last record.
-    pub fn end_of_epoch(&self, asked: LeaderEpoch) -> (LeaderEpoch, Offset) {
+    /// The latest epoch up to `asked` that wrote here, and where it ends. Compaction may have blurred that.
+    pub fn end_of_epoch(&self, asked: LeaderEpoch) -> (LeaderEpoch, RangeInclusive<Offset>) {
         self.facts().epochs.end_of(asked, self.end())
     }
 

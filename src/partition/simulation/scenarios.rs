@@ -225,6 +225,32 @@ fn an_old_leader_gives_up_what_no_one_else_got_and_a_retry_of_it_is_stored_once(
 }
 
 #[test]
+fn a_leader_that_copied_a_compacted_log_still_finds_where_an_old_leader_parts_from_it() {
+    let compacted = [("cleanup.policy", "compact"), ("min.insync.replicas", "1")];
+    tell(&[1, 2, 3], &compacted, |story| {
+        let world = &story.world;
+        assert_eq!(story.write(1, Acks::All), Some(Ok(Offset(0))));
+        world.isolate(1);
+        assert_eq!(story.write(1, Acks::All), None);
+        for node in [3, 1] {
+            world.node(node).kill(world);
+            story.fence(node);
+        }
+        for _ in 0..14 {
+            assert!(matches!(story.offer(2, &world.message(Acks::All, LARGE, None, true)), Some(Ok(_))));
+        }
+        world.expect("compaction", || story.replica(2).log.size() < 8 * LARGE as u64);
+        world.heal();
+        world.node(3).start(world);
+        world.expect("node 3 to join", || story.isr().contains(&3));
+        world.node(2).kill(world);
+        story.fence(2);
+        world.node(1).start(world);
+        world.expect("node 1 to join", || story.isr().contains(&1));
+    });
+}
+
+#[test]
 fn a_node_that_is_cut_off_stops_acknowledging() {
     tell(&[1, 2, 3], &[], |story| {
         story.world.isolate(1);

@@ -82,7 +82,7 @@ fn epochs_end_where_the_next_one_begins() {
     let log = Node::start(&node.disk).log(0);
     let ends = [1, 2, 4, 5, 9]
         .map(|epoch| log.end_of_epoch(LeaderEpoch(epoch)))
-        .map(|(epoch, end)| (epoch.0, end.0));
+        .map(|(epoch, end)| (epoch.0, end.end().0));
     assert_eq!(ends, [(1, 0), (2, 4), (2, 4), (5, 6), (5, 6)]);
     assert_eq!(
         [3, 4, 6].map(|offset| log.epoch_at(Offset(offset))),
