@@ -170,6 +170,10 @@ impl<D: Disk> Partition<D> {
         }
         let mut records = source.store.read(&source.log, log.end()..source.log.written(), STEP).await?;
         source.store.copy_out(&mut records).await?;
+        if divergence(&*source.log, self.log_end()).is_some() {
+            // The source was truncated under the read.
+            return Ok(0);
+        }
         let bytes = records.size();
         if !self.copy(log.end(), records.in_memory.into(), now) {
             return Err(io::Error::other("the directory is full, or the replica is damaged"));

@@ -82,6 +82,7 @@ impl Node {
     }
 
     pub fn kill(&self, world: &World) {
+        world.note(format_args!("node {} ends", self.id));
         world.executor.kill(|group| group == self.id.0);
         self.is_started.set(false);
         self.running.take();
@@ -89,6 +90,7 @@ impl Node {
     }
 
     pub fn cut_power(&self, world: &World) {
+        world.note(format_args!("node {} loses power", self.id));
         self.kill(world);
         for (_, disk) in self.disks.borrow_mut().iter_mut() {
             *disk = disk.after_power_loss(world.rng.borrow_mut().u64(..));
@@ -99,6 +101,7 @@ impl Node {
     }
 
     pub fn wipe(&self, world: &World, nth: usize) {
+        world.note(format_args!("node {} loses disk {nth}", self.id));
         self.kill(world);
         self.clean_stop_of.take();
         self.disks.borrow_mut()[nth] = new_disk(&mut world.rng.borrow_mut());
@@ -124,6 +127,10 @@ impl Node {
         for (directory, disk) in disks {
             let share = recover(&disk, LIMITS, 1, executor.wall()).await.unwrap().remove(0);
             stores.push((directory, Rc::new(Store::open(disk, LIMITS, share).await.unwrap())));
+        }
+        for log in stores.iter().flat_map(|(_, store)| store.logs()) {
+            let (start, end, epoch) = (log.start(), log.end(), log.last_epoch());
+            world.note(format_args!("node {me} finds {} from {start} to {end}, {epoch:?}", log.id));
         }
         let directories = stores.iter().map(|&(directory, _)| directory).collect();
         let registration = Registration { directories, clean_stop_of, ..Registration::default() };
@@ -281,6 +288,11 @@ async fn follow(world: Rc<World>, leader: NodeId, replicas: Running, stream: Rc<
             for (position, pushes) in frames {
                 if pushes.iter().any(|(_, it)| it.push == Push::Probe) {
                     world.changed.until(|| replicas.view().image.position() >= position).await;
+                }
+                for (id, Received { push, .. }) in &pushes {
+                    if let Push::Truncate { .. } | Push::Restart { .. } = push {
+                        world.note(format_args!("node {} is told of {id}: {push:?}", replicas.view().node()));
+                    }
                 }
                 unanswered.borrow_mut().push_back(replicas.receive(leader, pushes, world.executor.wall()));
                 stream.changed.notify();

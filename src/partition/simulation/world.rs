@@ -2,6 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::iter::repeat;
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -40,6 +42,8 @@ pub struct World {
     /// Whether the controller fences silent nodes and returns leaderships by itself.
     pub is_watchful: Cell<bool>,
     pub changed: Condition,
+    /// What has happened, for whoever must explain a failure.
+    story: RefCell<Vec<String>>,
 }
 
 /// Ends the world's tasks, which refer to it.
@@ -55,6 +59,9 @@ impl Deref for Simulation {
 
 impl Drop for Simulation {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("{}", self.story.borrow().join("\n"));
+        }
         self.0.executor.kill(|_| true);
     }
 }
@@ -74,6 +81,7 @@ impl Simulation {
             is_stormy: false.into(),
             is_watchful: true.into(),
             changed: Condition::default(),
+            story: RefCell::default(),
         });
         world.decide(|controller| controller.found_cluster(ClusterId::default(), 0).unwrap());
         world.executor.spawn(CONTROLLER, world.clone().watch_nodes());
@@ -84,6 +92,23 @@ impl Simulation {
 }
 
 impl World {
+    pub fn note(&self, event: impl Display) {
+        self.story.borrow_mut().push(format!("{:9.4} {event}", self.executor.elapsed().as_secs_f64()));
+    }
+
+    fn note_changes(&self, image: &Image) {
+        let ids = |nodes: &[NodeId]| Vec::from_iter(nodes.iter().map(|node| node.0));
+        for (topic, (id, new)) in image.topics().flat_map(|topic| repeat(topic).zip(topic.partitions_by_id()))
+        {
+            if self.image().partition(id) != Some(new) {
+                let (replicas, isr) = (ids(&new.replicas), ids(&new.isr));
+                let metadata::Partition { leader, leader_epoch, directories, eligible, .. } = new;
+                let leads = format!("{} {id}: {leader} leads in epoch {leader_epoch}", topic.name);
+                self.note(format_args!("{leads}, {isr:?} of {replicas:?} in {directories:?}, {eligible:?}"));
+            }
+        }
+    }
+
     pub fn node(&self, id: i32) -> &Rc<Node> {
         &self.nodes[id as usize - 1]
     }
@@ -109,6 +134,7 @@ impl World {
         let records = controller.into_records();
         if !records.is_empty() {
             records.iter().for_each(|record| image.apply(record));
+            self.note_changes(&image);
             self.ledger.note_image(&image, self.executor.elapsed());
             self.images.borrow_mut().push(image.into());
             self.changed.notify();
@@ -163,11 +189,13 @@ impl World {
     }
 
     pub fn split_one_way(&self, from: Group, to: Group) {
+        self.note(format_args!("nothing gets from {from} to {to}"));
         self.splits.borrow_mut().insert((from, to));
     }
 
     pub fn split(&self, one: Group, other: Group) {
-        self.splits.borrow_mut().extend([(one, other), (other, one)]);
+        self.split_one_way(one, other);
+        self.split_one_way(other, one);
     }
 
     pub fn isolate(&self, node: Group) {
@@ -175,6 +203,7 @@ impl World {
     }
 
     pub fn heal(&self) {
+        self.note("the network heals");
         self.splits.take();
         self.changed.notify();
     }
@@ -235,6 +264,8 @@ impl World {
             self.executor.thaw(node.id.0);
             node.start(self);
         }
+        // A client that is pausing sends once more.
+        self.run_for(millis(1500));
         // In steps, since looking costs more than a poll.
         for _ in 0..600 {
             self.run_for(millis(200));
