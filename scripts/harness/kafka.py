@@ -42,14 +42,18 @@ COMMON_FLAGS = ["--enable-native-access=ALL-UNNAMED"]
 
 
 @functools.cache
-def newest_java() -> Path:
-    """The `java` of the newest JDK in JAVA_HOME, on the PATH or under /usr/lib/jvm."""
+def newest_java(below: int = 1000) -> Path:
+    """The `java` of the newest JDK in JAVA_HOME, on the PATH or under /usr/lib/jvm.
+
+    One from release `below` on is taken only if there is no other.
+    """
     homes = list(Path("/usr/lib/jvm").glob("*"))
     if home := os.environ.get("JAVA_HOME"):
         homes.append(Path(home))
     if on_path := shutil.which("java"):
         homes.append(Path(on_path).resolve().parents[1])
-    version, newest = max(((_java_version(home), home) for home in homes), default=(0, Path()))
+    found = ((_java_version(home), home) for home in homes)
+    version, newest = max(found, key=lambda each: (OLDEST_JAVA <= each[0] < below, each), default=(0, Path()))
     if version < OLDEST_JAVA:
         raise HarnessError(f"Kafka needs Java {OLDEST_JAVA} or later: install a JDK, or set JAVA_HOME")
     return newest / "bin" / "java"

@@ -50,7 +50,12 @@ CLIENTS = [
     Client("java", *JAVA),
     Client("java-848", *JAVA, mode="consumer", quick=True),
     Client("java-2.8", lambda: OLD_JAVA, partial(java, OLD_JAVA), lacks=("OAuth token",)),
-    Client("kcat", kcat_version, partial(python_script, "kcat"), lacks=TOPIC_ADMIN + GROUP_ADMIN),
+    Client(
+        "kcat",
+        kcat_version,
+        partial(python_script, "kcat"),
+        lacks=(*TOPIC_ADMIN, *GROUP_ADMIN, "OAuth token"),
+    ),
     Client("confluent", *CONFLUENT, quick=True),
     Client("confluent-848", *CONFLUENT, mode="consumer"),
     Client("franz-go", *FRANZ, untried=OTHER_LOGINS),

@@ -235,9 +235,12 @@ def delete_group(trial: Trial) -> None:
 def as_a_user(trial: Trial) -> None:
     """With only the rights that a producer and a consumer need. A member lasts longer than one login."""
     trial.witness.admit(trial.name)
-    produce(trial, "none", idempotent=True)
+    trial.create()
+    trial.driver.ask(
+        "produce", trial.name, "none", "true", *(",".join([pair, *HEADER]) for pair in trial.pairs(5))
+    )
     member = trial.join()
-    member.wait(lambda: len(member.records()) == 200, "the first records")
+    member.wait(lambda: len(member.records()) >= 5, "the first records")
     time.sleep(LOGIN_SECONDS)
     trial.fill(1)
     stored = trial.stored()

@@ -86,14 +86,16 @@ def java(release: str) -> Program:
     """Compiling treats every warning as an error, so it is the Java linter too."""
     pom = DRIVERS / "java" / "pom.xml"
     sources = [pom.parent / "Driver.java", pom.parent / release.rpartition(".")[0] / "Dialect.java"]
+    # The logins of old releases use a call that Java 23 has turned off.
+    runtime = newest_java() if release == JAVA_RELEASES[0] else newest_java(below=23)
 
     def build(folder: Path) -> None:
         goal = ["dependency:copy-dependencies", f"-Dkafka.version={release}", f"-DoutputDirectory={folder}"]
         run(["mvn", "--batch-mode", "--quiet", "--file", shutil.copy(pom, folder), *goal], timeout=TIMEOUT)
-        javac = newest_java().with_name("javac")
+        javac = runtime.with_name("javac")
         run([javac, "-Xlint:all", "-Werror", "-cp", f"{folder}/*", "-d", folder, *sources])
 
     folder = cached(f"java-{release}", [pom, *sources], build)
     flags = [*TOOL_FLAGS, *COMMON_FLAGS, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
     # The codecs unpack native libraries, which a killed JVM leaves behind.
-    return [newest_java(), *flags, f"-Djava.io.tmpdir={folder}", "-cp", f"{folder}:{folder}/*", "Driver"]
+    return [runtime, *flags, f"-Djava.io.tmpdir={folder}", "-cp", f"{folder}:{folder}/*", "Driver"]

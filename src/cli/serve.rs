@@ -112,12 +112,17 @@ fn greeting(node: &Node, settings: &Settings) -> String {
         (_, advertised) => advertised.to_string(),
     };
     let brokers = if dial == DEFAULT_BROKERS { String::new() } else { format!(" -b {dial}") };
+    let is_open = settings.security().is_ok_and(|security| {
+        let first = &security.listeners[&settings.broker().listeners[0].name];
+        first.tls.is_none() && security.acls.is_none()
+    });
+    let options = if is_open { "" } else { ", with the options in docs/security.md" };
     let program = std::env::args_os().next().unwrap_or("penstock".into());
     let program = program.display();
     format!(
         "Penstock {} is listening on {}\n\
          It runs {}, and keeps its data in {}. Ctrl-C stops it.\n\n\
-         Point any Kafka client at {dial}, or try:\n  \
+         Point any Kafka client at {dial}, or try{options}:\n  \
          echo hello | {program} produce greetings{brokers}\n  \
          {program} consume greetings{brokers}",
         env!("CARGO_PKG_VERSION"),

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::config::{AclConfig, Scram, TokenConfig};
-use crate::metadata::{Access, AccessChange, Acl, Entity, EntityName, Flow, Operation, ResourceType};
+use crate::metadata::{
+    Access, AccessChange, Acl, Entity, EntityName, Flow, Image, Operation, Record, ResourceType,
+};
 use crate::types::Timestamp;
 
 /// Kafka's rule, read off every ACL in turn.
@@ -149,6 +151,38 @@ fn an_unknown_user_gets_the_same_plausible_salt_from_every_node() {
     access.apply(&set(None));
     access.apply(&set(Some(real)));
     assert!(!origin.stands(&access, "al"), "a new user of the same name revives none");
+}
+
+#[test]
+fn a_snapshot_keeps_users_acls_and_quotas_and_what_logins_rest_on() {
+    let credential = |salt: &str| Some(scram::credential(Scram::Sha256, b"salted", salt.as_bytes(), 4096));
+    let set = |user: &str, credential| AccessChange::CredentialSet {
+        user: user.into(),
+        scram: Scram::Sha256,
+        credential,
+    };
+    let [principal, name, host] = ["User:bo", "t", "*"].map(Into::into);
+    let acl = Acl {
+        principal,
+        kind: ResourceType::Topic,
+        prefixed: true,
+        name,
+        host,
+        operation: Operation::Read,
+        allow: true,
+    };
+    let entity = Entity { user: Some(EntityName::Default), client: None };
+    let mut image = Image::default();
+    for change in [
+        set("al", credential("first")),
+        AccessChange::AclAdded(acl),
+        set("bo", credential("second")),
+        set("al", None),
+        AccessChange::QuotaSet { entity, quota: [(Flow::Fetch, 1)].into() },
+    ] {
+        image.apply(&Record::AccessChanged(change.into()));
+    }
+    assert_eq!(Image::restore(image.position(), image.records()).access(), image.access());
 }
 
 #[test]
