@@ -6,8 +6,6 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::io;
-use std::net::SocketAddr;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::Poll;
@@ -16,9 +14,10 @@ use std::time::Instant;
 use bytes::Bytes;
 use futures_util::future::{Either, select};
 
+use super::closed::Closed;
 use super::frames::{Allowance, Frame, Frames, Held};
 use super::outbox::Outbox;
-use crate::api::{self, Answer, CLOSURES, Context, Handler, Hangup, Reply};
+use crate::api::{self, Answer, Context, Handler, Hangup, Reply};
 use crate::runtime::{Budget, Socket, sleep, timeout_at};
 use crate::wire::RequestHeader;
 
@@ -28,35 +27,6 @@ const MAX_IN_FLIGHT: usize = 64;
 thread_local! {
     /// The memory and the overdraft for frames before a login, so that strangers cannot pause a shard's producers.
     static STRANGERS: (Rc<Budget>, Rc<Budget>) = (Budget::new(8 << 20), Budget::new(1));
-}
-
-/// Why a connection ends.
-#[derive(Debug, thiserror::Error)]
-pub enum Closed {
-    #[error("the client closed it")]
-    ByPeer,
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("the node is stopping")]
-    Stopping,
-    #[error("it was idle for connections.max.idle.ms")]
-    Idle,
-    #[error(
-        "a frame claims {claimed} bytes, and socket.request.max.bytes (before a login, sasl.server.max.receive.size) is {limit}; is the client using HTTP?"
-    )]
-    Oversized { claimed: usize, limit: usize },
-    #[error("the client speaks TLS, and this listener does not")]
-    UnexpectedTls,
-    #[error("TLS failed: {0}")]
-    Tls(String),
-    #[error("it did not finish its TLS handshake and its login within connections.max.login.ms")]
-    SlowLogin,
-    #[error("a request arrives too slowly")]
-    SlowFrame,
-    #[error("the client does not read its replies, and their memory is needed")]
-    NotReading,
-    #[error(transparent)]
-    Request(#[from] Hangup),
 }
 
 struct Started {
@@ -75,22 +45,6 @@ struct Connection {
     /// One loop has done something that another may be waiting for.
     progressed: Cell<bool>,
     login_deadline: Instant,
-}
-
-impl Closed {
-    pub fn log(&self, peer: SocketAddr) {
-        match self {
-            // The last has a line of its own already.
-            Self::ByPeer
-            | Self::Io(_)
-            | Self::Stopping
-            | Self::Idle
-            | Self::Request(Hangup::LoginFailed(_)) => {
-                tracing::debug!("the connection from {peer} ends: {self}");
-            }
-            _ => CLOSURES.log(format_args!("from {peer}: {self}")),
-        }
-    }
 }
 
 pub async fn serve(socket: Socket, context: Rc<Context>, login_deadline: Instant) -> Closed {

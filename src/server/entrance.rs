@@ -9,7 +9,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use rustls::{ServerConfig, ServerConnection};
 
-use super::connection::Closed;
+use super::closed::Closed;
 use crate::api::{Door, Policy, Visitor};
 use crate::config::ListenerSecurity;
 use crate::runtime::{Socket, timeout};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use bytes::{Buf, BytesMut};
 use futures_util::future::select;
 
-use super::connection::Closed;
+use super::closed::Closed;
 use crate::runtime::{Budget, Charge, Socket, timeout_at, yield_now};
 
 const LENGTH_PREFIX: usize = 4;

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use futures_util::future::{Either, select};
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
-use super::connection::{self, Closed};
+use super::closed::Closed;
+use super::connection;
 use super::entrance::{Crowd, Entrance, Place};
 use crate::api::{Context, Policy};
 use crate::config::{Address, BrokerConfig, Listener, Settings};

@@ -1,5 +1,6 @@
 //! Listeners and connections.
 
+mod closed;
 mod connection;
 mod entrance;
 mod frames;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::connection::Closed;
+use super::closed::Closed;
 use crate::api::Reply;
 use crate::runtime::{Budget, Charge, File, Socket, timeout};
 use crate::storage::FileRange;

@@ -78,7 +78,9 @@ fn a_node_whose_certificate_is_not_trusted_cannot_join() {
         cluster[id].set(&format!("ssl.truststore.location={}", trusted.display()));
     }
     cluster.start(1..=2);
-    cluster[3].assert_refuses("it does not trust the authority of our certificate", "--peers");
+    cluster[3].spawn();
+    cluster[3].await_start().expect_err("the node does not start");
+    assert_logs(&cluster[3], "it does not trust the authority of our certificate");
     assert_logs(&cluster[1], "TLS failed: its certificate is not signed by a trusted authority");
     assert_eq!(cluster[1].connect().metadata().brokers.len(), 2);
     issue(&cluster, 3, "ca");
