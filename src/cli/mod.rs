@@ -4,6 +4,7 @@ mod acl;
 mod bench;
 mod cluster;
 mod consume;
+mod doctor;
 mod group;
 mod lines;
 mod moves;
@@ -13,6 +14,7 @@ mod produce;
 mod security;
 mod serve;
 mod topic;
+mod tune;
 mod user;
 
 use std::io::{self, Write};
@@ -45,6 +47,10 @@ enum Command {
     Acl(acl::Args),
     /// Measure a broker's throughput and latency
     Bench(bench::Args),
+    /// Check whether this machine suits a broker
+    Doctor(doctor::Args),
+    /// Apply and revert profiles of kernel settings
+    Tune(tune::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -58,6 +64,8 @@ pub fn main() -> ExitCode {
         Command::User(args) => block_on(args.run()),
         Command::Acl(args) => block_on(args.run()),
         Command::Bench(args) => block_on(args.run()),
+        Command::Doctor(args) => block_on(async { args.run() }),
+        Command::Tune(args) => block_on(async { args.run() }),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -25,3 +25,4 @@ mod security;
 mod settings;
 mod starting;
 mod syncing;
+mod tuning;
