@@ -38,6 +38,11 @@ impl Context {
         Some(NodeEndpoint { id: BrokerId(broker.id.0), host: host.into(), port: port.into(), rack })
     }
 
+    /// This node, while it is out of touch. What it knows is stale then, so its clients must ask other nodes.
+    pub(super) fn cut_off(&self, view: &View) -> Option<NodeId> {
+        (!*self.quorum().in_touch().borrow()).then(|| view.node())
+    }
+
     /// Where clients should send admin requests. Any node takes them, so one is named even during an election.
     pub(super) fn controller_id(&self, view: &View) -> BrokerId {
         let me = view.settings.broker().node_id;

@@ -22,6 +22,9 @@ impl LeaderHints {
             .filter(|error| matches!(error, ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch))?;
         let view = context.shard.view();
         let state = view.topic(topic).ok()?.partition(index).filter(|state| state.has_leader())?;
+        if context.cut_off(&view).is_some() {
+            return None;
+        }
         self.0.insert(state.leader);
         Some(CurrentLeader { id: state.leader, epoch: state.leader_epoch })
     }

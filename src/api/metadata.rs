@@ -34,9 +34,16 @@ pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
     };
 
     let view = call.shard.view();
-    let brokers = Vec::from_iter(call.endpoints(&view, all_nodes(&view.image)));
+    let mut brokers = Vec::from_iter(call.endpoints(&view, all_nodes(&view.image)));
+    let mut controller = call.controller_id(&view);
+    // A client asks a node that it is connected to for as long as that node is listed.
+    let cut_off = call.cut_off(&view).filter(|_| brokers.len() > 1);
+    if let Some(node) = cut_off {
+        brokers.retain(|broker| broker.id != node.0);
+        controller = brokers[0].id;
+    }
     let listed = brokers.iter().map(|broker| NodeId(broker.id.0)).collect();
-    let reader = Reader { image: &view.image, listed, version: call.version() };
+    let reader = Reader { image: &view.image, listed, cut_off, version: call.version() };
     let topic_operations = operations(request.include_topic_authorized_operations, TOPIC_OPERATIONS);
     let described =
         |topic: &Arc<Topic>| reader.describe(topic).with_topic_authorized_operations(topic_operations);
@@ -64,7 +71,7 @@ pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
     MetadataResponse::default()
         .with_brokers(brokers.into_iter().map(broker).collect())
         .with_cluster_id(Some(view.image.cluster_id().to_string().into()))
-        .with_controller_id(call.controller_id(&view))
+        .with_controller_id(controller)
         .with_topics(topics)
         .with_cluster_authorized_operations(operations(
             request.include_cluster_authorized_operations,
@@ -129,6 +136,7 @@ struct Reader<'a> {
     image: &'a Image,
     /// The brokers that the reply lists.
     listed: HashSet<NodeId>,
+    cut_off: Option<NodeId>,
     version: i16,
 }
 
@@ -156,7 +164,10 @@ impl Reader<'_> {
                 partition.leader,
                 (replicas.len() < partition.replicas.len()).then_some(ErrorCode::ReplicaNotAvailable),
             )
-        } else if partition.has_leader() && self.version >= LISTENER_NOT_FOUND_SINCE {
+        } else if partition.has_leader()
+            && self.cut_off != Some(partition.leader)
+            && self.version >= LISTENER_NOT_FOUND_SINCE
+        {
             (NodeId::NONE, Some(ErrorCode::ListenerNotFound))
         } else {
             (NodeId::NONE, Some(ErrorCode::LeaderNotAvailable))

@@ -54,6 +54,7 @@ pub struct Partition<D: Disk = HostDisk> {
     pub log: Rc<Log<D>>,
     pub store: Rc<Store<D>>,
     feeds: Rc<Feeds<D::File>>,
+    in_touch: Rc<Cell<bool>>,
     node: NodeId,
     internal: bool,
     config: RefCell<Arc<TopicConfig>>,
@@ -87,7 +88,7 @@ impl<D: Disk> Partition<D> {
     fn new(
         store: Rc<Store<D>>,
         log: Rc<Log<D>>,
-        feeds: Rc<Feeds<D::File>>,
+        among: &Replicas<D>,
         view: &View,
         topic: &metadata::Topic,
     ) -> Self {
@@ -95,7 +96,8 @@ impl<D: Disk> Partition<D> {
         Self {
             log,
             store,
-            feeds,
+            feeds: among.feeds.clone(),
+            in_touch: among.in_touch.clone(),
             node: view.node(),
             internal: topic.internal,
             rolling: rolling(&config).into(),

@@ -99,7 +99,7 @@ impl<D: Disk> Replicas<D> {
         if Rc::ptr_eq(&source.store, &store) {
             return Ok(());
         }
-        let copy = Partition::new(store.clone(), store.log(id), self.feeds.clone(), &view, topic);
+        let copy = Partition::new(store.clone(), store.log(id), self, &view, topic);
         let is_wanted = || {
             self.moves.target(id) == Some(directory)
                 && self.in_use(id).is_some_and(|it| Rc::ptr_eq(&it, &source))

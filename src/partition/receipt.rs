@@ -29,14 +29,18 @@ impl<D: Disk> Receipt<D> {
         self.partition.store.progress().until_some(|| self.outcome()).await
     }
 
-    /// Like `redeem`, but waits for other nodes only until `deadline`. It then holds the writer back for as long as the
-    /// store has no room for more.
+    /// Like `redeem`, but waits for other nodes only until `deadline`, or until this node is cut off from them. It then
+    /// holds the writer back for as long as the store has no room for more.
     pub async fn redeem_by(&self, deadline: Instant) -> Result<(), ErrorCode> {
         let partition = &self.partition;
         let needs_others = self.acks == Acks::All
             && partition.with_leader(|leader| leader.followers().next()).flatten().is_some();
+        let given_up = || (!partition.in_touch.get()).then_some(Err(ErrorCode::RequestTimedOut));
         match needs_others {
-            true => timeout_at(deadline, self.redeem()).await.ok_or(ErrorCode::RequestTimedOut)??,
+            true => {
+                let outcome = partition.store.progress().until_some(|| self.outcome().or_else(given_up));
+                timeout_at(deadline, outcome).await.ok_or(ErrorCode::RequestTimedOut)??;
+            }
             false => self.redeem().await?,
         }
         let is_gone = || matches!(*partition.role.borrow(), Role::Gone);

@@ -26,7 +26,7 @@ pub struct Replicas<D: Disk = HostDisk> {
     changed_at: Cell<Instant>,
     /// Those that have been used, hold data or have followers. The others cost nothing.
     partitions: RefCell<IndexMap<PartitionId, Rc<Partition<D>>, RandomState>>,
-    in_touch: Cell<bool>,
+    pub(super) in_touch: Rc<Cell<bool>>,
     pub feeds: Rc<Feeds<D::File>>,
     pub(super) news: News,
     pub(super) moves: Moves,
@@ -47,7 +47,7 @@ impl<D: Disk> Replicas<D> {
             view: Rc::new(view).into(),
             changed_at: now.into(),
             partitions: RefCell::default(),
-            in_touch: true.into(),
+            in_touch: Rc::new(true.into()),
             feeds: Rc::default(),
             news: News::default(),
             moves: Moves::default(),
@@ -108,7 +108,9 @@ impl<D: Disk> Replicas<D> {
     }
 
     pub fn set_in_touch(&self, in_touch: bool) {
-        self.in_touch.set(in_touch);
+        if self.in_touch.replace(in_touch) != in_touch {
+            self.notify_waiters();
+        }
     }
 
     pub(super) fn replica(&self, id: PartitionId) -> Result<Rc<Partition<D>>, ErrorCode> {
@@ -123,7 +125,7 @@ impl<D: Disk> Replicas<D> {
         if log.damage().is_some() || self.moves.is_paused(id) {
             return Err(ErrorCode::KafkaStorageError);
         }
-        let partition = Rc::new(Partition::new(store, log, self.feeds.clone(), &view, topic));
+        let partition = Rc::new(Partition::new(store, log, self, &view, topic));
         self.partitions.borrow_mut().insert(id, partition.clone());
         partition.update(&view, topic, state, self.changed_at.get());
         Ok(partition)

@@ -2,10 +2,13 @@
 
 use std::fs;
 
+use kafka_protocol::messages::ProduceRequest;
 use rustix::process::Signal;
 
+use crate::harness::ErrorCode;
 use crate::harness::cluster::{Cluster, others};
 use crate::harness::ledger::Ledger;
+use crate::harness::requests::{batch, offsets, produce};
 
 /// Takes each node down and brings it back, while the other two go on. The controller goes first.
 fn each_in_turn(topic: &[&str], down: impl Fn(&mut Cluster, i32), up: impl Fn(&mut Cluster, i32)) {
@@ -98,4 +101,21 @@ fn any_two_nodes_serve_after_all_were_killed() {
         cluster.await_in_sync(absent, 3);
     }
     ledger.check();
+}
+
+#[test]
+fn a_node_that_is_cut_off_answers_waiting_produces_and_sends_clients_to_the_others() {
+    let cluster = Cluster::new();
+    cluster[1].connect().create_topic("events", 1, &[]);
+    let id = cluster[1].connect().metadata().topics[0].partitions[0].leader_id.0;
+    let mut connection = cluster[id].connect();
+    others(id).into_iter().for_each(|other| cluster[other].signal(Signal::STOP));
+    connection.send(&produce("events", -1, [(0, batch("waits"))]).with_timeout_ms(i32::MAX)).unwrap();
+    assert_eq!(offsets(&connection.receive::<ProduceRequest>().unwrap()), [Err(ErrorCode::RequestTimedOut)]);
+
+    let metadata = connection.metadata();
+    assert_eq!(Vec::from_iter(metadata.brokers.iter().map(|it| it.node_id.0)), others(id));
+    assert_eq!(metadata.topics[0].partitions[0].error_code, ErrorCode::LeaderNotAvailable.code());
+    others(id).into_iter().for_each(|other| cluster[other].signal(Signal::CONT));
+    cluster.await_brokers(id, 1..=3);
 }
