@@ -79,6 +79,10 @@ impl Control {
                 })
             }
             Request::Append { vote, previous, entries, committed } => {
+                // Raft trusts this, and a log with a gap could not be opened again.
+                if !EntryId::are_consecutive(previous, entries.iter().map(|entry| entry.0)) {
+                    return None;
+                }
                 let request = AppendEntriesRequest {
                     vote: vote.raft(),
                     prev_log_id: previous.map(EntryId::log_id),

@@ -156,6 +156,7 @@ impl Control {
             }
             let status = self.status();
             self.publish(&status);
+            self.end_if_superseded();
             self.campaign(&mut campaign, &status).await;
             self.looked.send_replace(());
             tokio::select! {
@@ -188,6 +189,18 @@ impl Control {
         let in_touch = status.epoch.is_none() || self.last_word.borrow().elapsed() < OUT_OF_TOUCH_AFTER;
         if set(&self.in_touch, in_touch) && !in_touch {
             tracing::warn!("out of touch with the cluster: {}", self.absentees());
+        }
+    }
+
+    /// A registration that was held up in a split can arrive after its repetition. The controller would then ignore
+    /// this run for ever.
+    fn end_if_superseded(&self) {
+        let newest = self.images.borrow().broker(self.me.node).map(|broker| broker.epoch);
+        if self.own.borrow().epoch.is_some_and(|own| Some(own) < newest) {
+            let failure =
+                Failure::new(format!("node {} has been registered again since it started", self.me.node));
+            self.disk
+                .end_with(End::Failed(failure.help("start it again, unless another process has its id")));
         }
     }
 
@@ -278,7 +291,8 @@ fn raft_config() -> Config {
         enable_pre_vote: Some(true),
         // The network waits for a lost link, so a retry need not.
         backoff: Some("20ms".into()),
-        // A node that is restored from a backup has a shorter log than it once acknowledged.
+        // A node that is restored from a backup has a shorter log than it once acknowledged. Without this,
+        // Raft would panic on the leader. It makes no such restore safe, and a new disk does not need it.
         allow_log_reversion: Some(true),
         install_snapshot_timeout: 600_000,
         // The state machine is asked after each entry, and knows when a snapshot is worth its cost.

@@ -92,7 +92,9 @@ impl Control {
         self.reign().ok_or(Setback::NotNow)?;
         let done = match errand {
             Errand::Decide(command) => return self.decide_and_spread(command).await,
-            Errand::Join { aspires } => self.admit(asker, aspires).await.map(|()| Done::Settled)?,
+            Errand::Join { aspires, claims_id } => {
+                self.admit(asker, aspires, claims_id).await.map(|()| Done::Settled)?
+            }
             Errand::SetVote { node, directory, votes } => {
                 self.set_vote(node, directory, votes).await.map(|()| Done::Settled)?
             }

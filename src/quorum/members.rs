@@ -37,11 +37,16 @@ fn seat(voter: Voter, address: Option<Address>, aspires: bool) -> Change {
 
 impl Control {
     /// Gives a node that has started its seat, and ends its last run.
-    pub(super) async fn admit(&self, newcomer: &Hello, aspires: bool) -> Result<(), Setback> {
+    pub(super) async fn admit(
+        &self,
+        newcomer: &Hello,
+        aspires: bool,
+        claims_id: bool,
+    ) -> Result<(), Setback> {
         if newcomer.run != self.run {
             self.check_newcomer(newcomer).await?;
         }
-        self.give_seat(newcomer.into(), newcomer.address.clone(), aspires).await?;
+        self.give_seat(newcomer.into(), newcomer.address.clone(), aspires, claims_id).await?;
         // A lone node registers at once, which does the same.
         let image = self.image();
         if let Some(last) = image.broker(newcomer.node).filter(|last| !last.is_fenced() && !self.is_alone()) {
@@ -83,7 +88,13 @@ impl Control {
         refuse(ErrorCode::NetworkException, message)
     }
 
-    async fn give_seat(&self, new: Voter, address: Option<Address>, aspires: bool) -> Result<(), Setback> {
+    async fn give_seat(
+        &self,
+        new: Voter,
+        address: Option<Address>,
+        aspires: bool,
+        claims_id: bool,
+    ) -> Result<(), Setback> {
         let _reseating = self.reseating.lock().await;
         let stored = self.membership();
         match seat_of(stored.membership(), new.node) {
@@ -93,12 +104,22 @@ impl Control {
             }
             Some((old, known)) if old == new && known.address == address => Ok(()),
             Some((old, known)) if old == new => self.reseat(seat(new, address, known.aspires)).await,
+            // More likely a mistaken id than a new disk, and the node that is down would lose its replicas.
+            Some((_, Seat { address: Some(home), .. })) if !claims_id && address.as_ref() != Some(home) => {
+                let message = format!(
+                    "node {0} belongs at {home} with another data directory, and is down; to replace it for good, \
+                     use its address, or list this node's own as node {0} in its --peers",
+                    new.node
+                );
+                refuse(ErrorCode::DuplicateBrokerRegistration, message)
+            }
             // Its vote went with its disk. It gets a new one as any learner does.
             Some((old, known)) => {
                 tracing::info!("node {} joins with a new directory", new.node);
                 let had_vote = votes(stored.membership(), old);
                 if had_vote {
-                    let demote = vec![Change::RemoveVoters([old].into()), seat(old, None, true)];
+                    let demote =
+                        vec![Change::RemoveVoters([old].into()), seat(old, known.address.clone(), true)];
                     self.reseat(Change::Batch(demote)).await?;
                 }
                 let aspires = had_vote || known.aspires;

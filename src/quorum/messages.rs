@@ -114,6 +114,8 @@ pub enum Errand {
     /// The sender has started. If it is new to the cluster, `aspires` asks for a vote.
     Join {
         aspires: bool,
+        /// Its own `--peers` gives its id this very address, so it is meant to replace a node that was elsewhere.
+        claims_id: bool,
     },
     SetVote {
         node: NodeId,

@@ -40,8 +40,9 @@ impl Control {
             }
             self.find_or_found().await?;
             self.enter(Phase::Joining);
-            let aspires = self.listed().contains_key(&self.me.node);
-            self.insist(&objection, || self.send(Errand::Join { aspires })).await?;
+            let listed = self.listed().get(&self.me.node);
+            let (aspires, claims_id) = (listed.is_some(), listed == self.address.as_ref());
+            self.insist(&objection, || self.send(Errand::Join { aspires, claims_id })).await?;
             let is_seated = || self.membership().get_node(&self.me).is_some_and(|seat| !seat.aspires);
             let cluster = self.until(|| self.cluster.get().copied().filter(|_| is_seated())).await;
             self.enter(Phase::Member);

@@ -108,6 +108,14 @@ impl From<LogIdOf<Types>> for EntryId {
 }
 
 impl EntryId {
+    /// Whether `ids` follow `previous` with no gap, and with no term before an earlier one's.
+    pub fn are_consecutive(mut previous: Option<Self>, mut ids: impl Iterator<Item = Self>) -> bool {
+        ids.all(|id| match previous.replace(id) {
+            Some(before) => before.index.checked_add(1) == Some(id.index) && before.ballot <= id.ballot,
+            None => id.index == 0,
+        })
+    }
+
     pub fn log_id(self) -> LogIdOf<Types> {
         LogId::new(self.ballot.raft(), self.index)
     }

@@ -296,3 +296,25 @@ fn files_of_the_first_format_still_open() {
     fs::write(node.path("snapshot"), include_bytes!("format-1/snapshot")).unwrap();
     assert_eq!(topics(&node.start()), "in-log in-snapshot");
 }
+
+#[test]
+fn a_run_that_is_registered_over_ends() {
+    let node = Node::new();
+    let quorum = node.start();
+    let registration = Registration { directories: vec![IDENTITY.directory], ..Default::default() };
+    let late = command::Register { node: IDENTITY.node, registration };
+    block_on(quorum.handle.run(async |control| drop(control.ask(late).await)));
+    assert!(block_on(quorum.ended()).unwrap_err().cause.contains("registered again"));
+}
+
+#[test]
+fn entries_with_a_gap_or_a_falling_term_are_told_apart() {
+    let leader = Voter { node: IDENTITY.node, directory: IDENTITY.directory };
+    let id = |(term, index)| openraft::LogId::new(stored::Ballot { term, leader }.raft(), index).into();
+    let follow = |previous: Option<(u64, u64)>, ids: &[(u64, u64)]| {
+        stored::EntryId::are_consecutive(previous.map(id), ids.iter().copied().map(id))
+    };
+    assert!(follow(None, &[(0, 0), (1, 1)]) && follow(Some((1, 4)), &[(1, 5)]) && follow(Some((1, 4)), &[]));
+    assert!(!follow(None, &[(1, 1)]) && !follow(Some((1, 4)), &[(1, 5), (1, 7)]));
+    assert!(!follow(Some((2, 4)), &[(1, 5)]) && !follow(Some((1, u64::MAX)), &[(1, 0)]));
+}

@@ -161,6 +161,23 @@ fn a_second_node_with_the_same_id_is_refused() {
 }
 
 #[test]
+fn an_empty_node_elsewhere_replaces_one_that_is_down_only_if_it_lists_itself() {
+    let mut cluster = Cluster::unstarted(4, 3, &[]);
+    cluster.start(1..=4);
+    cluster[4].kill();
+    let twin = cluster.add(4);
+    cluster.list(twin, 1..=3);
+    let cause = format!("node 4 belongs at {}", cluster.peer_address(4));
+    assert_gives_up(&mut cluster[twin], &cause);
+    assert!((1..=3).all(|id| !cluster[id].log().contains("new directory")));
+
+    let peers = format!("{},4@{}", cluster[twin].flags["peers"], cluster.peer_address(twin));
+    cluster[twin].flags.insert("peers", peers);
+    cluster.start([twin]);
+    assert_eq!(cluster.quorum(twin).observers, [4]);
+}
+
+#[test]
 fn another_clusters_data_directory_is_refused() {
     let (mut cluster, mut foreign) = (Cluster::new(), Broker::with(&["node.id=3"]));
     foreign.stop(Signal::TERM);
