@@ -44,6 +44,7 @@ class Broker(ABC):
     def __init__(self, settings: Mapping[str, str] | None, cpu: int | None, parent: Path | None) -> None:
         self.settings = dict(settings or {})
         self.cpu = cpu
+        self.host = LOOPBACK
         self.port = free_port()
         self.address = f"{LOOPBACK}:{self.port}"
         mapped = (pair.partition(":")[0] for pair in self.settings.get(PROTOCOL_MAP, "").split(",") if pair)
@@ -118,7 +119,7 @@ class Broker(ABC):
     def greeted_connection(self) -> Iterator[socket.socket]:
         """A connection on which the broker has answered ApiVersions."""
         api_versions = struct.pack(">hhih", 18, 0, 1, -1)
-        with socket.create_connection((LOOPBACK, self.port), timeout=5) as connection:
+        with socket.create_connection((self.host, self.port), timeout=5) as connection:
             connection.sendall(struct.pack(">i", len(api_versions)) + api_versions)
             if connection.recv(10, socket.MSG_WAITALL)[4:] != struct.pack(">ih", 1, 0):
                 raise ConnectionError(f"{self.name} did not answer ApiVersions")
