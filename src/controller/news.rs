@@ -23,8 +23,9 @@ pub enum ReplicaNews {
     /// The sender's copy is damaged or its directory failed. It leaves the in-sync and eligible sets, unless it
     /// is the last in them: then the partition is offline until the sender registers again.
     Lost { partition: PartitionId },
-    /// The sender has copied its replica to another of its directories.
-    Moved { partition: PartitionId, directory: DirectoryId },
+    /// The sender has copied its replica to another of its directories. Ignored unless the version is current, since
+    /// one that came late could name a copy that is gone.
+    Moved { partition: PartitionId, version: u32, directory: DirectoryId },
     /// Like `Lost` for all replicas in the directory. It also gets no new ones.
     DirectoryFailed { directory: DirectoryId },
 }
@@ -66,8 +67,12 @@ impl Controller {
                     draft.lose(node);
                 }
             }),
-            ReplicaNews::Moved { partition, directory } if self.has_directory(node, directory) => {
-                self.revise(partition, |draft, _| draft.move_copy(node, directory));
+            ReplicaNews::Moved { partition, version, directory } if self.has_directory(node, directory) => {
+                self.revise(partition, |draft, now| {
+                    if now.version == version {
+                        draft.move_copy(node, directory);
+                    }
+                });
             }
             ReplicaNews::DirectoryFailed { directory } if self.has_directory(node, directory) => {
                 // A node stops when its first directory fails, and that one stays as its identity.

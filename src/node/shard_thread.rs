@@ -107,8 +107,16 @@ impl Plan {
             let failure = Failure::new(format!("cannot write the last checkpoint: {error}"));
             Event::Failed(failure.help("nothing is lost: the next start replays the journal"))
         };
+        // A failed directory spoils the stop only if the controller does not know of it.
+        let view = shard.view();
+        let registered = view.image.broker(view.node());
+        let counts = |directory: &Directory| {
+            registered.is_none_or(|broker| broker.directories.contains(&directory.id))
+        };
+        let closing =
+            stores.iter().zip(&shard.commons.directories).filter(|(_, directory)| counts(directory));
         let checkpoints: Result<(), _> =
-            join_all(stores.iter().map(|store| store.close())).await.into_iter().collect();
+            join_all(closing.map(|(store, _)| store.close())).await.into_iter().collect();
         report_and_await(checkpoints.map_or_else(failed, |()| Event::Done), Phase::Ended).await;
     }
 }

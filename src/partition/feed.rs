@@ -32,7 +32,7 @@ pub(super) enum Lane {
 }
 
 impl Lane {
-    /// The lane waits while this many bytes of the feed are not yet answered.
+    /// The lane waits while this many of its bytes are not yet answered.
     fn window(self) -> usize {
         match self {
             Self::Live => 8 << 20,
@@ -62,10 +62,10 @@ pub struct Feed<F> {
     due: [RefCell<Partitions>; 3],
     /// Their watermark has moved. That can wait a little, since the next append carries it anyway.
     stale: RefCell<Partitions>,
-    outbox: RefCell<VecDeque<Sent<F>>>,
-    /// The bytes of each frame that has left and is not answered.
-    frames: RefCell<VecDeque<usize>>,
-    unanswered: Cell<usize>,
+    outbox: RefCell<VecDeque<(Lane, Sent<F>)>>,
+    /// Each lane's bytes in each frame that has left and is not answered.
+    frames: RefCell<VecDeque<[usize; 3]>>,
+    unanswered: [Cell<usize>; 3],
     changed: Condition,
 }
 
@@ -101,13 +101,13 @@ impl<F> Feed<F> {
     }
 
     pub(super) async fn room(&self, lane: Lane) {
-        self.changed.until(|| self.unanswered.get() < lane.window()).await;
+        self.changed.until(|| self.unanswered[lane as usize].get() < lane.window()).await;
     }
 
-    pub(super) fn send(&self, sent: Sent<F>) {
-        self.unanswered.update(|bytes| bytes + sent.size());
+    pub(super) fn send(&self, lane: Lane, sent: Sent<F>) {
+        self.unanswered[lane as usize].update(|bytes| bytes + sent.size());
         let mut outbox = self.outbox.borrow_mut();
-        outbox.push_back(sent);
+        outbox.push_back((lane, sent));
         if outbox.len() == 1 {
             self.changed.notify();
         }
@@ -116,21 +116,21 @@ impl<F> Feed<F> {
     /// The pushes of the next frame. The follower answers each frame once, in order.
     pub async fn next_frame(&self) -> Vec<Sent<F>> {
         self.changed.until(|| !self.outbox.borrow().is_empty()).await;
-        let (mut outbox, mut bytes) = (self.outbox.borrow_mut(), 0);
-        let fits = |sent: &&Sent<F>| {
-            let had_room = bytes < FRAME_BYTES;
-            bytes += if had_room { sent.size() } else { 0 };
-            had_room
-        };
-        let count = outbox.iter().take_while(fits).count();
+        let (mut outbox, mut frame, mut bytes) = (self.outbox.borrow_mut(), Vec::new(), [0; 3]);
+        while let Some((lane, sent)) = outbox.pop_front_if(|_| bytes.iter().sum::<usize>() < FRAME_BYTES) {
+            bytes[lane as usize] += sent.size();
+            frame.push(sent);
+        }
         self.frames.borrow_mut().push_back(bytes);
-        outbox.drain(..count).collect()
+        frame
     }
 
     pub(super) fn note_answer(&self) {
-        let bytes = self.frames.borrow_mut().pop_front().unwrap_or(0);
-        if self.unanswered.replace(self.unanswered.get() - bytes) >= Lane::CatchingUp.window() {
-            self.changed.notify();
+        let answered = self.frames.borrow_mut().pop_front().unwrap_or_default();
+        for (unanswered, bytes) in self.unanswered.iter().zip(answered) {
+            if unanswered.replace(unanswered.get() - bytes) >= Lane::CatchingUp.window() {
+                self.changed.notify();
+            }
         }
     }
 }

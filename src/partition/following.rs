@@ -97,6 +97,11 @@ impl<D: Disk> Partition<D> {
         }
     }
 
+    /// A leader whose term goes on must not wait for a replica that is moving to another directory.
+    fn parting_report(&self, epoch: LeaderEpoch) -> Option<Report> {
+        (self.epoch.get() == epoch).then_some(Report::Unable)
+    }
+
     fn learn_watermark(&self, watermark: Offset) {
         self.log.set_ceiling(watermark.min(self.log.end()));
     }
@@ -140,7 +145,7 @@ impl<D: Disk> Partition<D> {
         };
         store.progress().until(|| is_settled() || !self.follows(leader, epoch)).await;
         if !self.follows(leader, epoch) {
-            return None;
+            return self.parting_report(epoch);
         }
         if store.trim(log, marks.start) {
             store.want_checkpoint();
@@ -167,6 +172,10 @@ impl<D: Disk> Partition<D> {
             let (id, lost) = (log.id, watermark - log.end());
             tracing::warn!("partition {id} gives up {lost} committed records that its new leader lacks");
         }
-        self.follows(leader, epoch).then(|| Report::Ends(self.log_end()))
+        if self.follows(leader, epoch) {
+            Some(Report::Ends(self.log_end()))
+        } else {
+            self.parting_report(epoch)
+        }
     }
 }

@@ -98,7 +98,7 @@ impl<D: Disk> Partition<D> {
         if bytes > 0 && batches.end < self.log.end() {
             feed.call(id, in_lane);
         }
-        feed.send(Sent { partition: id, epoch, push, batches });
+        feed.send(in_lane, Sent { partition: id, epoch, push, batches });
         bytes
     }
 

@@ -233,7 +233,7 @@ impl<D: Disk> Partition<D> {
         Ok(self.log.start())
     }
 
-    /// Waits until no replica that could be elected starts below `start`.
+    /// Waits until no follower in sync starts below `start`. Each makes that durable with its next checkpoint.
     pub async fn trimmed_everywhere(&self, start: Offset) -> Result<(), ErrorCode> {
         let outcome = || match self.with_leader(|leader| leader.holdings().all(|(_, it)| it.start >= start)) {
             Some(everywhere) => everywhere.then_some(Ok(())),

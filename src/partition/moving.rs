@@ -21,12 +21,18 @@ use crate::types::{DirectoryId, ErrorCode, PartitionId, Timestamp};
 
 const STEP: ReadLimits = ReadLimits { bytes: 256 << 10, at_least_one: true, memory: 256 << 10 };
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Finishing,
+    Copied,
+}
+
 #[derive(Default)]
 pub(super) struct Moves {
     /// Done one at a time, in this order.
     wanted: RefCell<IndexMap<PartitionId, DirectoryId, RandomState>>,
-    /// The replica that does not serve, and whether its copy is complete.
-    paused: Cell<Option<(PartitionId, bool)>>,
+    /// The replica that does not serve.
+    paused: Cell<Option<(PartitionId, Stage)>>,
     pub changed: Condition,
 }
 
@@ -44,9 +50,10 @@ impl Moves {
         self.changed.notify();
     }
 
-    pub fn news(&self, partition: PartitionId) -> Option<ReplicaNews> {
-        let directory = self.target(partition).filter(|_| self.paused.get() == Some((partition, true)))?;
-        Some(ReplicaNews::Moved { partition, directory })
+    pub fn news(&self, partition: PartitionId, version: u32) -> Option<ReplicaNews> {
+        let directory =
+            self.target(partition).filter(|_| self.paused.get() == Some((partition, Stage::Copied)))?;
+        Some(ReplicaNews::Moved { partition, version, directory })
     }
 }
 
@@ -111,24 +118,27 @@ impl<D: Disk> Replicas<D> {
             throttle(bytes).await;
             store.step(&mut pace).await;
         }
+        // If the move fails, the replica comes back in the same epoch, and would know nothing of its proposal.
+        let is_proposing = || source.with_leader(|leader| leader.proposal().is_some()) == Some(true);
+        self.moves.changed.until(|| !is_wanted() || !is_proposing()).await;
         if !is_wanted() {
             return Ok(());
         }
 
-        self.moves.paused.set(Some((id, false)));
+        self.moves.paused.set(Some((id, Stage::Finishing)));
         self.retire(id);
         let finish = async {
-            while copy.log_end() != source.log_end() {
+            while copy.log.end() != source.log.end() || divergence(&*source.log, copy.log_end()).is_some() {
                 copy.copy_step(&source, now()).await?;
             }
             store.request_sync(&copy.log);
-            store.redeem(store.ticket(true)).await;
+            store.progress().until(|| copy.log.synced() >= copy.log.end()).await;
             copy.log.set_ceiling(source.log.watermark());
             store.trim(&copy.log, source.log.start());
             Ok(())
         };
         store.unless_failed(finish).await?;
-        self.moves.paused.set(Some((id, true)));
+        self.moves.paused.set(Some((id, Stage::Copied)));
         self.news.raise(id);
         self.moves.changed.until(|| self.is_settled(id, directory)).await;
         Ok(())
@@ -163,6 +173,7 @@ impl<D: Disk> Partition<D> {
             return store.truncate(log, truncation_point(&**log, theirs), now, || true).await.map(|()| 0);
         }
         source.store.write_pending(&source.log);
+        source.store.check()?;
         if let first = source.store.first_batch(&source.log).await?
             && log.end() < first
         {

@@ -54,10 +54,17 @@ impl<D: Disk> Replicas<D> {
                     None => self.replace_if_damaged(id, now()).await,
                 }
             }
+            raised.notify();
             if !all.is_empty() {
                 return all;
             }
         }
+    }
+
+    /// Waits until there is news that a tick would repeat.
+    pub async fn until_news_is_out(&self) {
+        let News { told, failed, raised, .. } = &self.news;
+        raised.until(|| !told.borrow().is_empty() || !failed.borrow().is_empty()).await;
     }
 
     fn failures(&self) -> Vec<ReplicaNews> {
@@ -103,7 +110,7 @@ impl<D: Disk> Replicas<D> {
                     state.isr.contains(&node) || standing.is_some_and(|it| it != Standing::Lost);
                 is_counted_on.then_some(ReplicaNews::Lost { partition: id })
             }
-            Err(_) => self.moves.news(id),
+            Err(_) => self.moves.news(id, state.version),
         }
     }
 
@@ -117,7 +124,10 @@ impl<D: Disk> Replicas<D> {
             Ok(()) => {
                 tracing::warn!("the damaged copy of partition {id} is set aside, and a new one is made")
             }
-            Err(error) => tracing::error!("cannot set the damaged copy of partition {id} aside: {error}"),
+            Err(error) => {
+                tracing::error!("cannot set the damaged copy of partition {id} aside: {error}");
+                self.news.told.borrow_mut().insert(id);
+            }
         }
     }
 }

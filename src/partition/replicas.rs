@@ -237,7 +237,7 @@ impl<D: Disk> Replicas<D> {
             }
             Err(_) => false,
         };
-        if has_news {
+        if has_news || self.moves.is_paused(id) {
             self.news.raise(id);
         }
     }

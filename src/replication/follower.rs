@@ -108,10 +108,7 @@ impl Follower {
         match (report, self.phase) {
             _ if self.stream != Some(stream) => {}
             (Report::Unable, _) => self.rest(),
-            (Report::Holds(holding), Phase::Streaming { .. }) => {
-                self.unable &= holding.written < log.end();
-                self.holding = holding;
-            }
+            (Report::Holds(holding), Phase::Streaming { .. }) => self.holding = holding,
             (Report::Ends(theirs), Phase::Asked) => {
                 self.holding = Holding::UNKNOWN;
                 self.phase = match divergence(log, theirs) {
@@ -131,6 +128,7 @@ impl Follower {
         let is_fresh_goal = std::mem::replace(&mut self.last_tick, now) == self.chasing.1;
         let has_reached_goal = settled >= self.chasing.0;
         if has_reached_goal {
+            self.unable &= !matches!(self.phase, Phase::Streaming { .. });
             self.caught_up = if settled >= log.end() { now } else { self.chasing.1 };
             self.chasing = (log.end(), now);
         }

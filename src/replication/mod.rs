@@ -2,11 +2,13 @@
 //!
 //! The leader pushes, and a follower only answers: it keeps no state beyond its log. The controller alone changes
 //! leaders and in-sync sets, and the leader's part is to ask. Nothing here does I/O or reads a clock. The simulation in
-//! `partition` tests these rules.
+//! `partition` tests these rules together.
 
 mod follower;
 mod leader;
 mod message;
+#[cfg(test)]
+mod tests;
 
 pub use follower::Next;
 pub use leader::{Leader, Link, Proposal};

@@ -1,9 +1,10 @@
 //! Keeps a shard's replicas and coordinators in step with the metadata, and the controller informed of them.
 
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use futures_util::future::join4;
+use futures_util::future::{join4, select};
 
 use super::Shard;
 use crate::metadata::TopicChange;
@@ -77,7 +78,9 @@ impl Shard {
         };
         let ticking = async {
             loop {
-                self.until_view(|view| view.image.brokers().len() > 1).await;
+                // A lone node with nothing to repeat never wakes.
+                let has_peers = self.until_view(|view| view.image.brokers().len() > 1);
+                select(pin!(has_peers), pin!(self.replicas.until_news_is_out())).await;
                 sleep(TICK).await;
                 self.replicas.tick(Instant::now()).await;
             }

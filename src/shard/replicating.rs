@@ -37,8 +37,10 @@ impl Shard {
             let rate = self.replicas.view().settings.broker().replication.log_dirs_rate;
             self.pause_until(Instant::now() + self.commons.throttles.directories.spend(bytes, rate)).await;
         };
-        join3(self.feed_all_nodes(), self.deal_streams(), self.replicas.run_moves(Timestamp::now, throttle))
-            .await;
+        let moving = async {
+            select(pin!(self.stopping()), pin!(self.replicas.run_moves(Timestamp::now, throttle))).await;
+        };
+        join3(self.feed_all_nodes(), self.deal_streams(), moving).await;
     }
 
     async fn feed_all_nodes(self: &Rc<Self>) {

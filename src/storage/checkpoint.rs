@@ -156,7 +156,8 @@ impl<D: Disk> Store<D> {
             Self::describe(&log, &mut content, &mut described);
             let replaced = log.state.borrow().cleaning.replaced.len();
             if replaced > 0 || log.state.borrow().trimmed_segments(log.start()) > 0 {
-                shrunk.push((log.start(), replaced, log));
+                let lineage = log.state.borrow().lineage();
+                shrunk.push((log.start(), lineage, replaced, log));
             }
             files.disk.step(&mut pace).await;
         }
@@ -184,9 +185,11 @@ impl<D: Disk> Store<D> {
         }
         // Only those that were gone when their log was described: the checkpoint lists any that went since.
         let mut unlisted = Vec::new();
-        for (start, replaced, log) in shrunk {
+        for (start, lineage, replaced, log) in shrunk {
             let mut state = log.state.borrow_mut();
-            unlisted.extend(state.take_trimmed(start));
+            if lineage == state.lineage() {
+                unlisted.extend(state.take_trimmed(start));
+            }
             unlisted.extend(state.cleaning.replaced.drain(..replaced));
         }
         for segment in unlisted {

@@ -82,6 +82,11 @@ impl<D: Disk> Store<D> {
         }
     }
 
+    /// Fails if the disk has.
+    pub fn check(&self) -> io::Result<()> {
+        self.files.vital(Ok(()))
+    }
+
     /// Gives up on `work` if the disk fails, after which the store's own tasks have ended.
     pub async fn unless_failed<T>(&self, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
         match select(pin!(work), pin!(self.files.failure())).await {

@@ -163,7 +163,8 @@ fn a_node_with_an_empty_disk_is_not_elected() {
 fn a_last_copy_whose_disk_is_missing_keeps_its_partition_offline_until_the_disk_is_back() {
     let mut c = story(1, &[1], &[]);
     c.start_with(1, &[0, 1]);
-    c.tell(1, ReplicaNews::Moved { partition: c.id(), directory: directory(1, 1) });
+    let version = c.now().version;
+    c.tell(1, ReplicaNews::Moved { partition: c.id(), version, directory: directory(1, 1) });
     c.start_with(1, &[0]);
     c.shows("(1!)");
     assert!(c.now().why_offline().unwrap().contains("damaged or missing"));

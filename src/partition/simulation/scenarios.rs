@@ -322,6 +322,28 @@ fn a_follower_joins_under_a_load_that_never_pauses() {
 }
 
 #[test]
+fn replicas_move_between_directories_under_load_and_hold_nobody_up() {
+    tell(&[1, 2, 3], &[], |story| {
+        let world = &story.world;
+        for node in [2, 1] {
+            let home = world.state(story.id).directory_of(NodeId(node));
+            let mut others =
+                world.node(node).disks.borrow().clone().into_iter().map(|(directory, _)| directory);
+            let other = others.find(|&directory| Some(directory) != home).unwrap();
+            assert!(matches!(story.offer(1, &world.message(Acks::All, LARGE, None, false)), Some(Ok(_))));
+            world.send(1, story.id, &world.message(Acks::All, LARGE, None, false));
+            let delay = Duration::from_micros(world.rng.borrow_mut().u64(..2000));
+            world.run_for(delay);
+            world.node(node).running().unwrap().move_to(story.id, other).unwrap();
+            let has_moved = || {
+                world.state(story.id).directory_of(NodeId(node)) == Some(other) && world.is_settled(story.id)
+            };
+            assert!(world.executor.run(millis(1500), has_moved));
+        }
+    });
+}
+
+#[test]
 fn a_failed_directory_takes_only_its_own_replicas_offline() {
     let story = Story::new(1, &[1, 2, 3], &[]);
     let (world, other) = (&story.world, story.world.create("other", &[&[1, 2, 3]], &[]));
