@@ -90,6 +90,8 @@ async fn listen_to(doorbell: Arc<Doorbell>) {
 
 /// Runs `task` on this shard, after the tasks that are ready now.
 pub fn spawn(task: impl Future<Output = ()> + 'static) {
+    // Each of the two wrappers would otherwise hold room for the future twice.
+    let task = Box::pin(task);
     let task = with_task_waker(async {
         // glommio polls a new task at once, in the middle of whatever its caller is doing.
         yield_now().await;
