@@ -71,7 +71,10 @@ impl Client {
     pub async fn any_broker(&self) -> Result<Connection> {
         let candidates: Vec<Address> = {
             let known = self.known();
-            if let Some(open) = known.connections.values().find(|connection| connection.is_open()) {
+            // A node that is cut off from its cluster leaves itself out of the list.
+            let is_listed = |address| known.brokers.values().any(|listed| listed == address);
+            let open = known.connections.iter().filter(|(_, connection)| connection.is_open());
+            if let Some((_, open)) = open.max_by_key(|&(address, _)| is_listed(address)) {
                 return Ok(open.clone());
             }
             let learnt = known.brokers.values().filter(|address| !known.bootstrap.contains(address));
