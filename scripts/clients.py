@@ -4,7 +4,7 @@
 import argparse
 import contextlib
 
-from harness import Kafka, Penstock, penstock_binary, run_script
+from harness import Cluster, Kafka, Penstock, penstock_binary, run_script
 from harness.security import Authority, Issuer, secured
 from interop.catalog import CLIENTS
 from interop.checks import CHECKS
@@ -24,15 +24,15 @@ def parse() -> argparse.Namespace:
         nargs="*",
         default=[],
         metavar="NAME",
-        help=f"any of {', '.join(NAMES)} (by default all), or etl for franz-go's TestGroupETL",
+        help=f"any of {', '.join(NAMES)} (by default all), or etl and txn-etl for franz-go's own tests",
     )
     what.add_argument("--quick", action="store_true", help="only the clients that install and run quickly")
     what.add_argument("--lint", action="store_true", help="lint the Go, JavaScript and Java drivers instead")
     parser.add_argument("--broker", choices=["penstock", "kafka"], default="penstock")
     parser.add_argument("--check", action="append", choices=CHECKS, metavar="ROW", help="only this row")
     options = parser.parse_args()
-    if unknown := set(options.names) - {*NAMES, "etl"}:
-        parser.error(f"no client is called {min(unknown)!r}: choose from {', '.join(NAMES)}, etl")
+    if unknown := set(options.names) - {*NAMES, "etl", "txn-etl"}:
+        parser.error(f"no client is called {min(unknown)!r}: choose from {', '.join(NAMES)}, etl, txn-etl")
     return options
 
 
@@ -44,7 +44,7 @@ def run_clients(options: argparse.Namespace) -> list[str]:
     for client in clients:
         client.version()
         client.program()
-    if "etl" in names:
+    if {"etl", "txn-etl"} & set(names):
         etl_binary()
     with contextlib.ExitStack() as stack:
         authority = Authority()
@@ -54,9 +54,12 @@ def run_clients(options: argparse.Namespace) -> list[str]:
         stack.enter_context(broker)
         checks = [check for check in CHECKS if check in (options.check or CHECKS)]
         results = run_matrix(broker, Logins(authority, issuer), clients, checks) if clients else []
-        results += run_etl(broker) if "etl" in names else []
+        results += run_etl("TestGroupETL", broker.address, 1) if "etl" in names else []
         if FAIL in results:
             print(f"The end of the broker's output:\n{broker.output()[-2000:]}")
+    if "txn-etl" in names:
+        with Cluster.of_kafka() if options.broker == "kafka" else Cluster.of_penstock() as cluster:
+            results += run_etl("TestTxnEtl", cluster.address, 3)
     return results
 
 

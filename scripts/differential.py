@@ -21,6 +21,8 @@ SETTINGS = {
     "group.initial.rebalance.delay.ms": "0",
     "group.min.session.timeout.ms": "100",
     "offsets.topic.num.partitions": "4",
+    "transaction.state.log.num.partitions": "4",
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
     "node.id": "1",
     # With their defaults, timing would decide which heartbeat brings a new assignment.
     "group.consumer.assignment.interval.ms": "0",

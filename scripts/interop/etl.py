@@ -1,15 +1,14 @@
-"""Runs franz-go's own TestGroupETL: chains of groups whose members come and go, under each balancer."""
+"""Runs franz-go's own ETL tests: chains of groups whose members come and go, under each balancer."""
 
 import os
 import re
 import sys
 from pathlib import Path
 
-from harness import Broker, run
+from harness import run
 from interop.install import go_binary
 from interop.matrix import FAIL, PASS, print_table
 
-TEST = "TestGroupETL"
 SUBTESTS = (
     "range",
     "cooperative-sticky",
@@ -27,16 +26,16 @@ def etl_binary() -> Path:
     return go_binary("franz-go-tests", ["test", "-c", "-vet=off"], "github.com/twmb/franz-go/pkg/kgo")
 
 
-def run_etl(broker: Broker) -> list[str]:
+def run_etl(test: str, address: str, replicas: int) -> list[str]:
     """Returns the outcome of each subtest, of the whole, and of the search for a hidden skip."""
     # Other variables would shrink the test, or send it to other brokers.
     unset = [f"--unset={name}" for name in os.environ if name.startswith("KGO_")]
-    variables = [f"KGO_SEEDS={broker.address}", "KGO_TEST_RF=1", "KGO_LOG_LEVEL=none"]
-    flags = [f"-test.run=^{TEST}$", "-test.v", f"-test.timeout={TIMEOUT}s"]
+    variables = [f"KGO_SEEDS={address}", f"KGO_TEST_RF={replicas}", "KGO_LOG_LEVEL=none"]
+    flags = [f"-test.run=^{test}$", "-test.v", f"-test.timeout={TIMEOUT}s"]
     done = run(["env", *unset, *variables, etl_binary(), *flags], timeout=TIMEOUT + 60, check=False)
     passed = set(re.findall(r"--- PASS: (\S+)", done.stdout))
-    verdicts = {f"{TEST}/{name}": f"{TEST}/{name}" in passed for name in SUBTESTS}
-    verdicts[TEST] = TEST in passed and done.returncode == 0
+    verdicts = {f"{test}/{name}": f"{test}/{name}" in passed for name in SUBTESTS}
+    verdicts[test] = test in passed and done.returncode == 0
     verdicts["nothing skipped"] = "--- SKIP" not in done.stdout and HIDDEN_SKIP not in done.stdout
     if not all(verdicts.values()):
         print(done.stdout[-10_000:], done.stderr[:5000], file=sys.stderr)

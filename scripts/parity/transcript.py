@@ -33,10 +33,17 @@ ID_KINDS = {
     **dict.fromkeys(["member_epoch", "group_epoch", "assignment_epoch"], "epoch"),
 }
 NOT_IDS = (None, "", 0, -1, -2, NO_ID)
-CLOCK_FIELDS = {"log_append_time_ms", "max_timestamp", "timestamp", "last_timestamp"}
+CLOCK_FIELDS = {
+    "log_append_time_ms",
+    "max_timestamp",
+    "timestamp",
+    "last_timestamp",
+    "transaction_start_time_ms",
+}
 DROPPED = {"throttle_time_ms", "error_message", "batch_index_error_message", "documentation"}
 SORT_FIELDS = (
     *("resource_type", "resource_name", "name", "topic", "topic_name", "topic_id", "group_id", "key"),
+    "transactional_id",
     *("index", "partition", "partition_index", "member_id", "producer_id", "error_code"),
     *("user", "entity_type", "mechanism"),
 )

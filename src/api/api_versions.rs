@@ -1,6 +1,6 @@
 use std::ops::RangeInclusive;
 
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 
 use super::table::{APIS, Api};
@@ -13,9 +13,20 @@ pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 pub async fn handle(call: &Call, request: ApiVersionsRequest) -> ApiVersionsResponse {
     let response = ApiVersionsResponse::default();
     match check(call, &request) {
-        Ok(()) => response.with_api_keys(APIS.iter().map(range).collect()),
+        Ok(()) => with_features(response).with_api_keys(APIS.iter().map(range).collect()),
         Err(code) => response.with_error_code(code.code()),
     }
+}
+
+/// Clients choose the protocol of their transactions by this. It is the same on every node, and never changes.
+fn with_features(response: ApiVersionsResponse) -> ApiVersionsResponse {
+    let (name, level) = ("transaction.version", 2);
+    let supported = SupportedFeatureKey::default().with_name(name.into());
+    let finalized = FinalizedFeatureKey::default().with_name(name.into());
+    response
+        .with_supported_features(vec![supported.with_min_version(level).with_max_version(level)])
+        .with_finalized_features(vec![finalized.with_min_version_level(level).with_max_version_level(level)])
+        .with_finalized_features_epoch(1)
 }
 
 fn check(call: &Call, request: &ApiVersionsRequest) -> Result<(), ErrorCode> {

@@ -39,9 +39,9 @@ pub async fn handle(call: &Call, request: DescribeProducersRequest) -> DescribeP
 fn state(producer: ProducerSummary) -> ProducerState {
     ProducerState::default()
         .with_producer_id(producer.id.0.into())
-        .with_producer_epoch(producer.epoch.into())
+        .with_producer_epoch(producer.standing.epoch.into())
         .with_last_sequence(producer.last_sequence)
         .with_last_timestamp(producer.last_timestamp.0)
-        .with_coordinator_epoch(-1)
-        .with_current_txn_start_offset(-1)
+        .with_coordinator_epoch(producer.standing.coordinator_epoch.0)
+        .with_current_txn_start_offset(producer.standing.open_since.map_or(-1, |first| first.0))
 }

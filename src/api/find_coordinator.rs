@@ -5,6 +5,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::Call;
 use super::endpoints::NodeEndpoint;
 use super::reply::error_of;
+use crate::txn;
 use crate::types::{ErrorCode, PartitionId, Refusal};
 
 const BATCHED_SINCE: i16 = 4;
@@ -28,11 +29,8 @@ pub async fn handle(call: &Call, request: FindCoordinatorRequest) -> FindCoordin
 async fn find(call: &Call, kind: i8, key: StrBytes) -> Coordinator {
     let outcome = match kind {
         GROUP => call.shard.home_of(&key).await.map_err(Refusal::from),
-        // Clients give up at once on this error, where others would make them retry.
-        TRANSACTION => {
-            Err(Refusal::new(ErrorCode::TransactionalIdAuthorizationFailed, "Penstock has no transactions"))
-        }
-        _ => Err(Refusal::new(ErrorCode::InvalidRequest, "only groups have a coordinator")),
+        TRANSACTION => call.shard.home::<txn::Coordinator>(&key).await.map_err(Refusal::from),
+        _ => Err(Refusal::new(ErrorCode::InvalidRequest, "only groups and transactions have a coordinator")),
     };
     let outcome = outcome.and_then(|home| leader_of(call, home));
     let (code, message) = error_of(&outcome);

@@ -10,6 +10,7 @@ use super::reply::code_of;
 use crate::partition::{Listed, OffsetQuery, Partition};
 use crate::shard::Shard;
 use crate::types::{ErrorCode, LeaderEpoch, Timestamp};
+use crate::wire::fetch::Isolation;
 
 /// Clients know `OFFSET_NOT_AVAILABLE` from this version on.
 const NOT_AVAILABLE_SINCE: i16 = 5;
@@ -25,11 +26,14 @@ pub async fn handle(call: &Call, request: ListOffsetsRequest) -> ListOffsetsResp
     asked().for_each(|(topic, each)| *mentions.entry((topic, each.partition_index)).or_insert(0) += 1);
 
     let view = call.shard.view();
+    let isolation =
+        if request.isolation_level == 1 { Isolation::ReadCommitted } else { Isolation::ReadUncommitted };
     let target = |(topic, asked): (&str, &ListOffsetsPartition)| {
         if mentions[&(topic, asked.partition_index)] > 1 {
             return Err(ErrorCode::InvalidRequest);
         }
-        let query = (query(asked.timestamp, call.version())?, LeaderEpoch(asked.current_leader_epoch));
+        let query =
+            (query(asked.timestamp, call.version())?, isolation, LeaderEpoch(asked.current_leader_epoch));
         Ok((view.partition_named(topic, asked.partition_index)?, query))
     };
     let mut outcomes = call.shard.on_owners(asked().map(target).collect(), list).await.into_iter();
@@ -72,9 +76,9 @@ fn query(timestamp: i64, version: i16) -> Result<OffsetQuery, ErrorCode> {
 async fn list(
     shard: &Shard,
     partition: &Partition,
-    (query, epoch): (OffsetQuery, LeaderEpoch),
+    (query, isolation, epoch): (OffsetQuery, Isolation, LeaderEpoch),
 ) -> Result<Listed, ErrorCode> {
-    let listed = partition.list_offset(query, epoch);
+    let listed = partition.list_offset(query, isolation, epoch);
     match query {
         OffsetQuery::Time(_) | OffsetQuery::LargestTimestamp => shard.heavy(listed).await,
         _ => listed.await,

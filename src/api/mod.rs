@@ -1,6 +1,8 @@
 //! Kafka's requests: one file for each, and one table that says which are served.
 
 mod access;
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
 mod add_raft_voter;
 mod alter_client_quotas;
 mod alter_configs;
@@ -30,8 +32,10 @@ mod describe_log_dirs;
 mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
+mod describe_transactions;
 mod describe_user_scram_credentials;
 mod elect_leaders;
+mod end_txn;
 mod endpoints;
 mod fetch;
 mod find_coordinator;
@@ -45,6 +49,7 @@ mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
+mod list_transactions;
 mod login;
 mod metadata;
 mod offset_commit;
@@ -60,7 +65,10 @@ mod rights;
 mod sync_group;
 mod table;
 mod throttle;
+mod transaction;
+mod txn_offset_commit;
 mod unregister_broker;
+mod write_txn_markers;
 
 pub use audit::CLOSURES;
 pub use context::{Call, Context};

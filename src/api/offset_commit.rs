@@ -3,7 +3,7 @@ use kafka_protocol::messages::OffsetCommitRequest;
 
 use super::rights::Screening;
 use super::{Answer, Call, Hangup};
-use crate::group::refuse;
+use crate::group::{Coordinator, refuse};
 use crate::wire;
 
 /// Ends when the commit has its place in its coordinator's order.
@@ -20,7 +20,7 @@ pub async fn start(call: Call, body: BytesMut) -> Result<Answer, Hangup> {
         .ask_coordinator(
             home,
             request,
-            move |coordinator, cx, request| coordinator.offset_commit(cx, version, request),
+            move |coordinator: &mut Coordinator, cx, request| coordinator.offset_commit(cx, version, request),
             refuse::offset_commit,
         )
         .await;

@@ -1,7 +1,10 @@
 //! Batches are checked on the connection's shard, and appended by their partitions' owners. An error belongs to its
 //! partition, and means that nothing of that batch was written.
 
+use std::rc::Rc;
+
 use bytes::BytesMut;
+use futures_util::future::Either;
 
 use super::leader_hints::LeaderHints;
 use super::reply::deadline;
@@ -9,13 +12,15 @@ use super::{Answer, Call, Hangup, Reply};
 use crate::metadata::{Flow, Topic};
 use crate::partition::{Acks, Appended, admission_rules};
 use crate::runtime::Pace;
-use crate::shard::View;
-use crate::types::{ErrorCode, PartitionId, Refusal, Timestamp};
+use crate::shard::{Claim, Shard, View};
+use crate::types::{ErrorCode, PartitionId, Producer, Refusal, Timestamp, TxnProtocol};
 use crate::wire::produce::{PartitionResponse, Request, ResponseWriter, ZSTD_SINCE};
 use crate::wire::{Codec, Header, Rejection, Rules, TopicRef};
 
 /// Clients know `KAFKA_STORAGE_ERROR` from this version on.
 const STORAGE_ERROR_SINCE: i16 = 4;
+const ABORTABLE_SINCE: i16 = 11;
+const TXN_V2_SINCE: i16 = 12;
 
 /// Boxed, because outcomes are moved about and nearly all are successes.
 type Outcome<T> = Result<T, Box<Rejection>>;
@@ -26,10 +31,16 @@ pub async fn start(call: Call, body: BytesMut) -> Result<Answer, Hangup> {
     let mut request = Request::decode(body, call.version())?;
     let (acks, now) = (Acks::from_wire(request.acks), Timestamp::now());
     let places: Vec<(usize, i32)> = request.partitions.iter().map(|each| (each.topic, each.index)).collect();
-    let batches = admit_all(&call, &mut request, now).await;
+    let claim = claim_of(&request, call.version());
+    let batches = admit_all(&call, &mut request, claim.as_ref(), now).await;
     let (acks, deadline) = (acks.unwrap_or(Acks::Leader), deadline(request.timeout_ms));
-    let outcomes =
-        call.shard.scatter(batches, move |owner, share| owner.produce(share, acks, now, deadline)).await;
+    let append = move |owner: Rc<Shard>, share| match claim {
+        None => Either::Left(owner.produce(share, acks, now, deadline)),
+        Some(claim) => {
+            Either::Right(Box::pin(owner.produce_in_transaction(claim, share, acks, now, deadline)))
+        }
+    };
+    let outcomes = call.shard.scatter(batches, append).await;
 
     let topics = request.topics;
     Ok(Box::pin(async move {
@@ -46,12 +57,12 @@ pub async fn start(call: Call, body: BytesMut) -> Result<Answer, Hangup> {
 async fn admit_all(
     call: &Call,
     request: &mut Request,
+    claim: Option<&Claim>,
     now: Timestamp,
 ) -> Vec<Outcome<(PartitionId, BytesMut)>> {
     let view = call.shard.view();
     let mut admitted = Vec::with_capacity(request.partitions.len());
-    let (transactional, valid_acks) =
-        (request.transactional_id.is_some(), Acks::from_wire(request.acks).is_some());
+    let valid_acks = Acks::from_wire(request.acks).is_some();
     let mut pace = None;
     let pass = call.pass();
     for of_topic in request.partitions.chunk_by_mut(|one, next| one.topic == next.topic) {
@@ -67,7 +78,7 @@ async fn admit_all(
             let admit = async {
                 let (topic, rules) = topic.as_ref().map_err(|refusal| refusal.clone())?;
                 let id = View::partition_of(topic, partition.index).map_err(Refusal::from)?;
-                refuse_transactions(&batch, transactional).map_err(Refusal::from)?;
+                check_claimed(&batch, claim).map_err(Refusal::from)?;
                 match call.shard.try_admit(&mut batch, rules) {
                     Some(verdict) => verdict?,
                     None => batch = Box::pin(call.shard.admit_heavy(batch, *rules)).await?,
@@ -93,12 +104,27 @@ fn writable<'a>(view: &'a View, topic: &TopicRef, valid_acks: bool) -> Result<&'
     }
 }
 
-/// No transaction can be open, so no batch belongs to one.
-fn refuse_transactions(batch: &[u8], has_transactional_id: bool) -> Result<(), ErrorCode> {
-    match Header::parse(batch).is_some_and(Header::is_transactional) {
-        false => Ok(()),
-        true if has_transactional_id => Err(ErrorCode::InvalidProducerIdMapping),
-        true => Err(ErrorCode::TransactionalIdAuthorizationFailed),
+fn transactional_producer(batch: &[u8]) -> Option<Producer> {
+    Header::parse(batch).filter(|header| header.is_transactional()).map(Header::producer)
+}
+
+/// The transaction that the request's transactional batches belong to.
+fn claim_of(request: &Request, version: i16) -> Option<Claim> {
+    Some(Claim {
+        transactional_id: request.transactional_id.as_deref()?.into(),
+        producer: request.partitions.iter().find_map(|it| transactional_producer(&it.records))?,
+        protocol: TxnProtocol::of(version, TXN_V2_SINCE),
+        knows_abortable: version >= ABORTABLE_SINCE,
+    })
+}
+
+fn check_claimed(batch: &[u8], claim: Option<&Claim>) -> Result<(), ErrorCode> {
+    match (transactional_producer(batch), claim) {
+        (Some(_), None) => Err(ErrorCode::TransactionalIdAuthorizationFailed),
+        (Some(producer), Some(claim)) if producer != claim.producer => {
+            Err(ErrorCode::InvalidProducerIdMapping)
+        }
+        _ => Ok(()),
     }
 }
 

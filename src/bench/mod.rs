@@ -16,6 +16,7 @@ mod tally;
 mod template;
 #[cfg(test)]
 mod tests;
+mod transactions;
 mod values;
 mod workload;
 mod writer;

@@ -7,7 +7,7 @@ use kafka_protocol::messages::ProduceRequest;
 use memchr::memmem;
 
 use super::{Shape, values};
-use crate::client::{Client, Identity, Topic, frame};
+use crate::client::{Client, Identity, Topic, frame, transactional_id};
 use crate::types::{ProducerId, Timestamp};
 use crate::wire::{BatchBuilder, Scratch, set_producer};
 
@@ -37,11 +37,15 @@ impl Template {
         shape: &Shape,
         version: i16,
         seed: u64,
+        transaction: Option<&str>,
     ) -> Result<Self, String> {
         let (mut rng, mut scratch, now) = (fastrand::Rng::with_seed(seed), Scratch::new(), Timestamp::now());
         let mut batches = Vec::new();
         for _ in 0..shape.batches {
             let mut batch = BatchBuilder::new();
+            if transaction.is_some() {
+                batch.transactional();
+            }
             for _ in 0..shape.batch_records {
                 let value = values::log_line(&mut rng, shape.record_bytes as usize);
                 batch.push(now, (shape.keys > 0).then_some(&KEY_MARK[..]), Some(&value), &[]);
@@ -51,7 +55,9 @@ impl Template {
             );
         }
         let unplaced = batches.iter().map(|batch| (0, batch.clone())).collect();
-        let request: ProduceRequest = client.produce_request(topic, shape.acks, unplaced);
+        let request: ProduceRequest = client
+            .produce_request(topic, shape.acks, unplaced)
+            .with_transactional_id(transaction.map(transactional_id));
         let frame = frame::encode(&request, version)?;
         let slots = locate(&frame, &batches, version).ok_or("a batch is missing from its own request")?;
         Ok(Self { frame, slots, keys: shape.keys, rng })

@@ -67,7 +67,7 @@ async fn patches_land_in_the_right_fields_in_every_version() {
         // The batches' sizes cross those where their length takes another byte.
         for record_bytes in (50..64).chain(16_305..16_316) {
             let shape = Shape { batch_records: 1, record_bytes, ..small() };
-            let mut template = Template::new(&client, &topic, &shape, version, 0).unwrap();
+            let mut template = Template::new(&client, &topic, &shape, version, 0, None).unwrap();
             for slot in 0..2 {
                 template.set_partition(slot, 0x0102_0304 + slot as i32);
                 template.renew(slot, Some(Identity { id: ProducerId(9), epoch: 0 }), 70 + slot as i32);

@@ -36,6 +36,8 @@ pub enum Workload {
     Compaction,
     /// 50 groups commit offsets
     Commits,
+    /// 16 producers commit small transactions
+    Transactions,
     /// 200 members join a group in the classic protocol
     Rebalance,
     /// 200 members join a group in the consumer protocol
@@ -51,6 +53,7 @@ pub enum Kind {
     Consume,
     Latency,
     Commits,
+    Transactions,
     Rebalance(Protocol),
     Probe,
 }
@@ -61,6 +64,7 @@ impl Workload {
             Self::Replay => Kind::Consume,
             Self::Latency => Kind::Latency,
             Self::Commits => Kind::Commits,
+            Self::Transactions => Kind::Transactions,
             Self::Rebalance => Kind::Rebalance(Protocol::Classic),
             Self::RebalanceConsumer => Kind::Rebalance(Protocol::Consumer),
             Self::Probe => Kind::Probe,
@@ -96,6 +100,7 @@ impl Workload {
             Self::Replicated => plain(6, 3, [2, 580, 100]),
             Self::ReplicatedKeyed => plain(300, 48, [20, 2, 200]),
             Self::Compaction => Shape { keys: 1_000_000, acks: Acks::Leader, ..plain(1, 1, [1, 1000, 200]) },
+            Self::Transactions => plain(16, 16, [4, 10, 200]),
             Self::Commits => plain(100, 50, [10, 1, 0]),
             Self::Rebalance | Self::RebalanceConsumer => plain(1000, 200, [1, 1, 0]),
             Self::Probe => plain(500, 1, [1, 1, 200]),

@@ -41,7 +41,7 @@ impl<'a> Writer<'a> {
         let identity = if shape.acks == Acks::All { Some(client.new_identity().await?) } else { None };
         let link = client.dial(leader).await?;
         let template =
-            Template::new(client, topic, &shape, link.peer.version::<ProduceRequest>()?, number.into());
+            Template::new(client, topic, &shape, link.peer.version::<ProduceRequest>()?, number.into(), None);
         let writer = Self {
             topic,
             shape,

@@ -84,7 +84,7 @@ struct LimitFlags {
     /// A time, such as 30s
     #[arg(short, long, value_parser = duration)]
     duration: Option<Duration>,
-    /// Records, rounded up to whole requests; or commits, or rebalances
+    /// Records, rounded up to whole requests; or commits, transactions or rebalances
     #[arg(short = 'n', long, value_parser = value_parser!(u64).range(1..))]
     count: Option<u64>,
     /// Bytes on the wire, such as 2GiB
@@ -164,6 +164,7 @@ impl Args {
         let report = match self.workload.kind() {
             Kind::Produce => bench.produce().await?,
             Kind::Latency => bench.latency().await?,
+            Kind::Transactions => bench.transactions().await?,
             Kind::Commits => bench.commits().await?,
             Kind::Rebalance(protocol) => bench.rebalance(protocol).await?,
             Kind::Probe => bench.probe().await?,
@@ -221,6 +222,7 @@ impl Outcome {
             Kind::Produce => ("records", "written", "acknowledgement"),
             Kind::Consume => ("records", "read", ""),
             Kind::Latency => ("records", "written", "end to end"),
+            Kind::Transactions => ("transactions", "committed", "write to commit"),
             Kind::Commits => ("commits", "acknowledged", "acknowledgement"),
             Kind::Rebalance(_) => ("rebalances", "completed", "until all own"),
             Kind::Probe => ("partitions", "written", "since the start"),

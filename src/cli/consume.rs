@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::options::{ClientOptions, separator};
 use super::output::{Stop, printable};
-use crate::client::{Client, Consumer, Fetched, GroupConsumer, Place, Position, Topic};
+use crate::client::{Client, Consumer, Fetched, GroupConsumer, Isolation, Place, Position, Topic};
 use crate::types::{Failure, Offset, Timestamp};
 use crate::wire::{Record, Scratch};
 
@@ -28,6 +28,9 @@ pub struct Args {
     /// `--from` then holds for partitions that it has no offset in
     #[arg(short, long, conflicts_with = "partitions", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     group: Option<String>,
+    /// Which records of transactions to print
+    #[arg(long, default_value = "committed")]
+    isolation: Isolation,
     /// Wait for new records instead of exiting at the end; `--from end` implies it
     #[arg(short, long)]
     follow: bool,
@@ -49,7 +52,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<(), Stop> {
-        let client = self.client.connect().await?;
+        let client = self.client.connect().await?.with_isolation(self.isolation);
         let (topic, mut printer) = (client.topic(&self.topic).await?, Printer::new(&self)?);
         let follows = self.follow || self.from == Place::At(Position::End);
         let Some(group) = &self.group else {

@@ -14,6 +14,7 @@ mod produce;
 mod security;
 mod serve;
 mod topic;
+mod transaction;
 mod tune;
 mod user;
 
@@ -45,6 +46,8 @@ enum Command {
     User(user::Args),
     /// Give, take and list rights
     Acl(acl::Args),
+    /// Inspect transactions, and find those that hold readers back
+    Transaction(transaction::Args),
     /// Measure a broker's throughput and latency
     Bench(bench::Args),
     /// Check whether this machine suits a broker
@@ -63,6 +66,7 @@ pub fn main() -> ExitCode {
         Command::Cluster(args) => block_on(args.run()),
         Command::User(args) => block_on(args.run()),
         Command::Acl(args) => block_on(args.run()),
+        Command::Transaction(args) => block_on(args.run()),
         Command::Bench(args) => block_on(args.run()),
         Command::Doctor(args) => block_on(async { args.run() }),
         Command::Tune(args) => block_on(async { args.run() }),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::select_ok;
 
 use super::retry::Retry;
-use super::{Address, Connection, Error, Link, Result, Security};
+use super::{Address, Connection, Error, Isolation, Link, Result, Security};
 use crate::types::{ErrorCode, NodeId};
 
 /// Clones share their connections.
@@ -15,6 +15,7 @@ use crate::types::{ErrorCode, NodeId};
 pub struct Client {
     timeout: Duration,
     security: Security,
+    pub(super) isolation: Isolation,
     known: Arc<Mutex<Known>>,
 }
 
@@ -36,12 +37,18 @@ impl Client {
 
     pub async fn connect_with(bootstrap: &[Address], timeout: Duration, security: Security) -> Result<Self> {
         let known = Known { bootstrap: bootstrap.to_vec(), ..Known::default() };
-        let client = Self { timeout, security, known: Arc::new(Mutex::new(known)) };
+        let client =
+            Self { timeout, security, isolation: Isolation::Uncommitted, known: Arc::new(Mutex::new(known)) };
         let first = client.any_broker().await?;
         if client.security.login.is_none() {
             super::login::require_none(&first).await?;
         }
         Ok(client)
+    }
+
+    /// Sets what its consumers read, and where partitions end for it.
+    pub fn with_isolation(self, isolation: Isolation) -> Self {
+        Self { isolation, ..self }
     }
 
     pub fn timeout(&self) -> Duration {

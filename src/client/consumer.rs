@@ -1,7 +1,6 @@
 //! Reads the partitions of one topic that it is assigned, from all their leaders at once.
 //!
 //! Each leader has one fetch outstanding, and the next leaves before the caller gets the last one's records.
-//! Records of open and aborted transactions are delivered too, as with Kafka's `read_uncommitted`.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -22,6 +21,17 @@ use crate::types::{NodeId, Offset};
 const MAX_WAIT_MS: i32 = 500;
 const PARTITION_BYTES: i32 = 1 << 20;
 const REPLY_BYTES: i32 = 50 << 20;
+
+/// Which records of transactions a consumer gets, by its number on the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Isolation {
+    /// Also the records of open and aborted transactions
+    #[value(alias = "read_uncommitted")]
+    Uncommitted = 0,
+    /// No aborted records, and none from the oldest open transaction on
+    #[value(alias = "read_committed")]
+    Committed = 1,
+}
 
 struct Cursor {
     next: Offset,
@@ -146,6 +156,7 @@ impl Consumer {
         FetchRequest::default()
             .with_max_wait_ms(MAX_WAIT_MS.min(self.client.broker_timeout_ms() / 2))
             .with_min_bytes(1)
+            .with_isolation_level(self.client.isolation as i8)
             .with_max_bytes(REPLY_BYTES)
             .with_topics(vec![topic])
     }
@@ -184,7 +195,8 @@ impl Consumer {
         Error::check(answer.error_code, None, || format!("offset {} in {}", cursor.next, subject()))?;
         let records = answer.records.unwrap_or_default();
         let fetched = Fetched::new(index, cursor.next..cursor.end, Offset(answer.high_watermark), records)
-            .map_err(|cause| Error::Damaged { subject: subject(), cause })?;
+            .map_err(|cause| Error::Damaged { subject: subject(), cause })?
+            .without(answer.aborted_transactions.unwrap_or_default());
         (cursor.next, cursor.failing) = (fetched.next, false);
         if cursor.next == cursor.end {
             self.cursors.remove(&index);

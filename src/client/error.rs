@@ -95,6 +95,7 @@ impl Error {
             _ => match self.code()? {
                 ErrorCode::InvalidTopicException => "a name has up to 249 of a-z, A-Z, 0-9, '.', '_' and '-'",
                 ErrorCode::OffsetOutOfRange => "`penstock topic describe` shows which offsets are still kept",
+                ErrorCode::TransactionalIdNotFound => "`penstock transaction list --all` shows the ids",
                 ErrorCode::InconsistentGroupProtocol => {
                     "the group's other members must be consumers that offer the range assignor"
                 }

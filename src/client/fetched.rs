@@ -1,13 +1,16 @@
 //! What a fetch brought for one partition.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use bytes::Bytes;
+use kafka_protocol::messages::fetch_response::AbortedTransaction;
 
 use super::{Error, Result};
-use crate::types::Offset;
+use crate::types::{Offset, Verdict};
 use crate::wire::batch::HEADER_LEN;
-use crate::wire::{Batch, Header, Record, Scratch, batches};
+use crate::wire::{Batch, Header, Marker, Record, Scratch, batches};
 
 /// Whole batches whose checksums match. The first may begin before the offset that was asked for.
 pub struct Fetched {
@@ -18,6 +21,8 @@ pub struct Fetched {
     pub next: Offset,
     pub high_watermark: Offset,
     bytes: Bytes,
+    /// The first offsets of the batches that were aborted, in order.
+    aborted: Vec<Offset>,
 }
 
 impl Fetched {
@@ -47,14 +52,38 @@ impl Fetched {
             }
         }
         bytes.truncate(sound);
-        Ok(Self { partition, from, next, high_watermark, bytes })
+        Ok(Self { partition, from, next, high_watermark, bytes, aborted: Vec::new() })
+    }
+
+    /// Leaves out the batches of these transactions. Each lasts until its producer's next abort marker.
+    pub(super) fn without(mut self, mut transactions: Vec<AbortedTransaction>) -> Self {
+        if transactions.is_empty() {
+            return self;
+        }
+        transactions.sort_by_key(|it| Reverse(it.first_offset));
+        let mut aborting = HashSet::new();
+        for batch in batches(&self.bytes).filter(|batch| batch.header().is_transactional()) {
+            let header = batch.header();
+            while let Some(begun) = transactions.pop_if(|it| it.first_offset < header.next_offset().0) {
+                aborting.insert(begun.producer_id.0);
+            }
+            if Marker::read(batch).is_some_and(|marker| marker.verdict == Verdict::Abort) {
+                aborting.remove(&header.producer_id().0);
+            } else if aborting.contains(&header.producer_id().0) {
+                self.aborted.push(header.base_offset());
+            }
+        }
+        self
     }
 
     /// The batches that hold wanted records. Transaction markers are left out.
     pub fn batches(&self) -> impl Iterator<Item = Batch<'_>> {
         batches(&self.bytes).filter(|batch| {
             let header = batch.header();
-            !header.is_control() && header.next_offset() > self.from && header.base_offset() < self.next
+            !header.is_control()
+                && header.next_offset() > self.from
+                && header.base_offset() < self.next
+                && self.aborted.binary_search(&header.base_offset()).is_err()
         })
     }
 

@@ -28,6 +28,7 @@ mod producer;
 mod reassign;
 mod retry;
 mod throttle;
+mod transactions;
 
 #[cfg(test)]
 pub(crate) mod fake_broker;
@@ -39,12 +40,12 @@ pub use address::Address;
 pub use admin::{NewTopic, Setting};
 pub use cluster::Client;
 pub use connection::Connection;
-pub use consumer::Consumer;
+pub use consumer::{Consumer, Isolation};
 pub use error::{Error, Result};
 pub use fetched::Fetched;
 pub use group::{
-    Group, GroupConsumer, GroupLag, GroupSummary, Member, MemberInfo, Move, PartitionLag, Protocol, Reset,
-    Target, check_commit, commit_request,
+    Coordinated, Group, GroupConsumer, GroupLag, GroupSummary, Member, MemberInfo, Move, PartitionLag,
+    Protocol, Reset, Target, check_commit, commit_request,
 };
 pub use link::{Link, Peer, Security, write_frame};
 pub use login::{Login, TokenSource};
@@ -55,3 +56,4 @@ pub use place::Place;
 pub use producer::{Acks, Identity, MAX_IN_FLIGHT, Outgoing, Producer, next_sequence};
 pub use reassign::{Moving, PartitionName};
 pub use throttle::Throttled;
+pub use transactions::{OpenInPartition, Transaction, transactional_id};

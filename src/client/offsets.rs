@@ -46,6 +46,7 @@ impl Client {
                 .with_partitions(share.into_iter().map(wanted).collect());
             let request = ListOffsetsRequest::default()
                 .with_replica_id(BrokerId(-1))
+                .with_isolation_level(self.isolation as i8)
                 .with_timeout_ms(self.broker_timeout_ms())
                 .with_topics(vec![wanted]);
             let answers = leader.send(&request).await?.topics.into_iter().flat_map(|topic| topic.partitions);

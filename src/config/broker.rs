@@ -49,6 +49,7 @@ pub struct BrokerConfig {
     pub cleaner: CleanerConfig,
     pub groups: GroupConfig,
     pub offsets: OffsetsConfig,
+    pub transactions: TransactionsConfig,
 }
 
 /// Rates are in bytes a second, for the whole node.
@@ -102,9 +103,23 @@ pub struct OffsetsConfig {
     pub retention: Duration,
     pub retention_check_interval: Duration,
     pub commit_timeout: Duration,
-    pub topic_partitions: i32,
-    pub topic_replication_factor: i16,
-    pub topic_segment_bytes: u64,
+    pub topic: InternalTopic,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TransactionsConfig {
+    pub max_timeout: Duration,
+    pub id_expiration: Duration,
+    pub max_ids: usize,
+    pub topic: InternalTopic,
+}
+
+/// How the topic of a kind of coordinator is made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InternalTopic {
+    pub partitions: i32,
+    pub replication_factor: i16,
+    pub segment_bytes: u64,
 }
 
 impl BrokerConfig {
@@ -159,9 +174,21 @@ impl BrokerConfig {
                 retention: Duration::from_secs(60 * layers.get::<u64>(OFFSETS_RETENTION)),
                 retention_check_interval: layers.millis(OFFSETS_CHECK),
                 commit_timeout: layers.millis(OFFSETS_TIMEOUT),
-                topic_partitions: layers.get(OFFSETS_PARTITIONS),
-                topic_replication_factor: layers.get(OFFSETS_REPLICAS),
-                topic_segment_bytes: layers.get(OFFSETS_SEGMENT_BYTES),
+                topic: InternalTopic {
+                    partitions: layers.get(OFFSETS_PARTITIONS),
+                    replication_factor: layers.get(OFFSETS_REPLICAS),
+                    segment_bytes: layers.get(OFFSETS_SEGMENT_BYTES),
+                },
+            },
+            transactions: TransactionsConfig {
+                max_timeout: layers.millis(TXN_MAX_TIMEOUT),
+                id_expiration: layers.millis(TXN_ID_EXPIRY),
+                max_ids: layers.get(MAX_TXN_IDS),
+                topic: InternalTopic {
+                    partitions: layers.get(TXN_PARTITIONS),
+                    replication_factor: layers.get(TXN_REPLICAS),
+                    segment_bytes: layers.get(TXN_SEGMENT_BYTES),
+                },
             },
         }
     }

@@ -25,7 +25,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use broker::{
-    BrokerConfig, CleanerConfig, GroupConfig, MigrationPolicy, OffsetsConfig, ReplicationConfig,
+    BrokerConfig, CleanerConfig, GroupConfig, InternalTopic, MigrationPolicy, OffsetsConfig,
+    ReplicationConfig, TransactionsConfig,
 };
 pub use check::Scope;
 pub use cluster::{ClusterConfig, MAX_VOTERS, PeerListener, Voters, needs_secret};

@@ -272,6 +272,20 @@ table! {
         /// The `segment.bytes` of `__consumer_offsets`, when it is made.
         OFFSETS_SEGMENT_BYTES = broker("offsets.topic.segment.bytes", int(1_048_576)).default("104857600");
     }
+    "Transactions" {
+        /// The longest `transaction.timeout.ms` that a producer may ask for.
+        TXN_MAX_TIMEOUT = broker("transaction.max.timeout.ms", int(1)).default("900000");
+        /// How long a transactional id is kept once it is no longer used.
+        TXN_ID_EXPIRY = broker("transactional.id.expiration.ms", int(1)).default(WEEK);
+        /// The most transactional ids in one partition of `__transaction_state`.
+        MAX_TXN_IDS = broker("max.transactional.ids", int(1)).default("200000");
+        /// The partitions of `__transaction_state`, when it is made.
+        TXN_PARTITIONS = broker("transaction.state.log.num.partitions", between(1, 10_000)).default("50");
+        /// The replicas of `__transaction_state`, up to the number of brokers.
+        TXN_REPLICAS = broker("transaction.state.log.replication.factor", short(1)).default("3");
+        /// The `segment.bytes` of `__transaction_state`, when it is made.
+        TXN_SEGMENT_BYTES = broker("transaction.state.log.segment.bytes", int(1_048_576)).default("104857600");
+    }
     "Accepted and read back, with no effect" {
         /// The broker's lz4 encoder has one level.
         LZ4_LEVEL = both("compression.lz4.level", "compression.lz4.level", between(1, 17)).default("9").inert();

@@ -9,7 +9,7 @@ use super::placement::bad_assignment;
 use super::spread::Spread;
 use super::topics::MAX_NAME_BYTES;
 use super::{Controller, Outcomes};
-use crate::metadata::{OFFSETS_TOPIC, Partition, Topic};
+use crate::metadata::{OFFSETS_TOPIC, Partition, TRANSACTIONS_TOPIC, Topic};
 use crate::types::{ErrorCode, NodeId, PartitionId, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -100,7 +100,10 @@ impl Controller {
 
     fn wanted_replicas(&self, internal: &Topic) -> usize {
         match &*internal.name {
-            OFFSETS_TOPIC => self.settings.broker().offsets.topic_replication_factor.unsigned_abs().into(),
+            TRANSACTIONS_TOPIC => {
+                self.settings.broker().transactions.topic.replication_factor.unsigned_abs().into()
+            }
+            OFFSETS_TOPIC => self.settings.broker().offsets.topic.replication_factor.unsigned_abs().into(),
             _ => 3,
         }
     }

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::placement::{Growth, bad_assignment};
 use super::{Controller, Outcomes};
 use crate::config::{Overrides, Scope};
-use crate::metadata::{OFFSETS_TOPIC, Partition, Record, Topic, fold_separators};
+use crate::metadata::{OFFSETS_TOPIC, Partition, Record, TRANSACTIONS_TOPIC, Topic, fold_separators};
 use crate::types::{ErrorCode, NodeId, Refusal, TopicId};
 
 pub(super) const MAX_NAME_BYTES: usize = 249;
 
 /// Kafka's internal topics. One that a client made, with settings of its own, could lose a coordinator's state.
 const RESERVED_NAMES: [&str; 4] =
-    [OFFSETS_TOPIC, "__transaction_state", "__share_group_state", "__cluster_metadata"];
+    [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__share_group_state", "__cluster_metadata"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewTopic {

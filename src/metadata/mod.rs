@@ -32,3 +32,6 @@ pub use record::Record;
 pub use topic::{Partitions, Topic};
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
+/// The same for transactions.
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";

@@ -106,7 +106,9 @@ impl<D: Disk> Partition<D> {
             return Err(Refusal::new(ErrorCode::RecordListTooLarge, message));
         }
         let (log_append_time, last_delta) = (header.is_log_append_time(), header.last_offset_delta());
-        let sequenced = log.check_sequence(header)?;
+        // The broker's own batches have no sequence.
+        let sequenced =
+            if self.internal || header.is_control() { Sequenced::New } else { log.check_sequence(header)? };
         let duplicate = sequenced != Sequenced::New;
         let (offset, timestamp) = match sequenced {
             Sequenced::Duplicate { offset, timestamp } => (offset, timestamp),

@@ -1,14 +1,17 @@
 //! What a consumer gets from one partition.
 
+use std::io;
+
 use super::{Partition, Role};
 use crate::storage::{Disk, ReadLimits, Records};
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset};
-use crate::wire::fetch::DivergingEpoch;
+use crate::wire::fetch::{AbortedTransaction, DivergingEpoch, Isolation};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted {
     pub offset: Offset,
     pub max_bytes: u32,
+    pub isolation: Isolation,
     pub leader_epoch: LeaderEpoch,
     /// The epoch of the last batch that the consumer has read.
     pub last_read_epoch: LeaderEpoch,
@@ -19,6 +22,9 @@ pub struct Wanted {
 pub struct Fetched<F> {
     pub records: Records<F>,
     pub high_watermark: Offset,
+    pub stable: Offset,
+    /// For a consumer of committed records: those that reach into `records`, in the order of their markers.
+    pub aborted: Vec<AbortedTransaction>,
     pub log_start: Offset,
     /// Where the consumer's idea of the log parts from ours. It then gets no records.
     pub diverging: Option<DivergingEpoch>,
@@ -67,7 +73,7 @@ impl<D: Disk> Partition<D> {
         }
         let readable = self
             .store
-            .readable(&self.log, wanted.offset..self.high_watermark())
+            .readable(&self.log, wanted.offset..self.readable_end(wanted.isolation))
             .await
             .ok()
             .filter(|&bytes| bytes < u32::MAX)?;
@@ -78,24 +84,53 @@ impl<D: Disk> Partition<D> {
         let diverging = self.check_position(wanted)?;
         let redirect = self.redirect(wanted).filter(|_| diverging.is_none());
         let limits = ReadLimits { bytes: limits.bytes.min(wanted.max_bytes), ..limits };
-        let mut records = Records::default();
+        let (mut records, mut aborted) = Default::default();
         if diverging.is_none()
             && redirect.is_none()
-            && wanted.offset < self.high_watermark()
+            && wanted.offset < self.readable_end(wanted.isolation)
             && (limits.bytes > 0 || limits.at_least_one)
         {
-            let read = self.store.read(&self.log, wanted.offset..self.high_watermark(), limits).await;
+            let read = match wanted.isolation {
+                Isolation::ReadCommitted => Box::pin(self.read_committed(wanted.offset, limits)).await,
+                Isolation::ReadUncommitted => self
+                    .store
+                    .read(&self.log, wanted.offset..self.high_watermark(), limits)
+                    .await
+                    .map(|it| (it, Vec::new())),
+            };
             // The log may have been trimmed meanwhile.
             self.check_position(wanted)?;
-            records = read.map_err(|error| self.read_failed(error))?;
+            (records, aborted) = read.map_err(|error| self.read_failed(error))?;
         }
         Ok(Fetched {
             records,
             high_watermark: self.high_watermark(),
+            stable: self.log.stable(),
+            aborted,
             log_start: self.log.start(),
             diverging,
             redirect,
         })
+    }
+
+    async fn read_committed(
+        &self,
+        from: Offset,
+        limits: ReadLimits,
+    ) -> io::Result<(Records<D::File>, Vec<AbortedTransaction>)> {
+        let Self { log, store, .. } = self;
+        loop {
+            let floor = log.aborts_floor();
+            let records = store.read(log, from..log.stable(), limits).await?;
+            let aborts = store.aborts(log, from..records.end).await;
+            // Otherwise compaction has replaced these records, and the index may no longer list all that were aborted.
+            if log.aborts_floor() <= floor.max(from) {
+                let listed = aborts?
+                    .into_iter()
+                    .map(|it| AbortedTransaction { producer_id: it.producer, first_offset: it.first });
+                return Ok((records, listed.collect()));
+            }
+        }
     }
 
     /// A fetch whose outcome holds no file open. Only a first batch may exceed `limits.memory`.

@@ -7,17 +7,20 @@ mod append;
 mod feed;
 mod fetch;
 mod following;
+mod gate;
 mod leading;
+mod markers;
 mod moving;
 mod news;
 mod offsets;
 mod receipt;
+mod replay;
 mod replicas;
 #[cfg(test)]
 mod simulation;
 mod view;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -27,7 +30,9 @@ pub use append::{Acks, Appended, admission_rules};
 pub use feed::{Feed, Feeds, Sent};
 pub use fetch::{Fetched, Wanted};
 pub use following::Received;
+pub use gate::Place;
 pub use leading::Reported;
+pub use markers::{Marked, MarkerOrder};
 pub use offsets::{Listed, OffsetQuery};
 pub use receipt::Receipt;
 pub use replicas::Replicas;
@@ -38,6 +43,7 @@ use crate::metadata::{self, LogEnd};
 use crate::replication::{Leader, LogFacts, Marks};
 use crate::storage::{Compaction, Disk, HostDisk, Log, Retention, Rolling, Store};
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, Timestamp};
+use crate::wire::fetch::Isolation;
 
 enum Role {
     Leader(Leader),
@@ -65,6 +71,8 @@ pub struct Partition<D: Disk = HostDisk> {
     rolling: Cell<Rolling>,
     /// `flush.ms` is running.
     flush_pending: Cell<bool>,
+    all_in_sync: Cell<bool>,
+    gate: OnceCell<Box<gate::Gate>>,
 }
 
 impl<D: Disk> LogFacts for Log<D> {
@@ -106,6 +114,8 @@ impl<D: Disk> Partition<D> {
             epoch: LeaderEpoch::NONE.into(),
             role: Role::Gone.into(),
             flush_pending: false.into(),
+            all_in_sync: false.into(),
+            gate: OnceCell::new(),
         }
     }
 
@@ -113,6 +123,7 @@ impl<D: Disk> Partition<D> {
         let (config, policy) = (view.config(topic), view.image.policy(topic));
         let min_in_sync = policy.min_in_sync(state.replication_factor());
         self.write_caching.set(policy.write_caching);
+        self.all_in_sync.set(state.isr.len() == state.replicas.len());
         if !Arc::ptr_eq(&self.config.borrow(), &config) {
             self.rolling.set(rolling(&config));
             self.config.replace(config);
@@ -170,6 +181,11 @@ impl<D: Disk> Partition<D> {
         self.log.watermark()
     }
 
+    /// The end of what a consumer with this isolation may read.
+    pub fn readable_end(&self, isolation: Isolation) -> Offset {
+        if isolation == Isolation::ReadCommitted { self.log.stable() } else { self.high_watermark() }
+    }
+
     pub fn log_end(&self) -> LogEnd {
         let epoch = self.log.last_epoch().filter(|_| self.log.start() < self.log.end());
         LogEnd { epoch: epoch.unwrap_or(LeaderEpoch::NONE), offset: self.log.end() }
@@ -213,6 +229,7 @@ impl<D: Disk> Partition<D> {
             min_lag: config.min_compaction_lag,
             max_lag: config.max_compaction_lag,
             min_dirty_ratio: config.min_cleanable_dirty_ratio,
+            keeps_markers: !self.all_in_sync.get(),
         })
     }
 

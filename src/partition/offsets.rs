@@ -5,6 +5,7 @@ use std::io;
 use super::Partition;
 use crate::storage::Disk;
 use crate::types::{ErrorCode, LeaderEpoch, Offset, Timestamp};
+use crate::wire::fetch::Isolation;
 use crate::wire::{Batch, BatchError, Scratch};
 
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +48,7 @@ impl<D: Disk> Partition<D> {
     pub async fn list_offset(
         &self,
         query: OffsetQuery,
+        isolation: Isolation,
         known_epoch: LeaderEpoch,
     ) -> Result<Listed, ErrorCode> {
         self.check_epoch(known_epoch)?;
@@ -62,7 +64,7 @@ impl<D: Disk> Partition<D> {
                 let start = self.log.start();
                 return position(start, self.log.epoch_at(start).unwrap_or(self.epoch.get()));
             }
-            OffsetQuery::Latest => return position(self.high_watermark(), self.epoch.get()),
+            OffsetQuery::Latest => return position(self.readable_end(isolation), self.epoch.get()),
             OffsetQuery::Tiered => Ok(None),
             OffsetQuery::Time(time) => self.first_at(time).await,
             OffsetQuery::LargestTimestamp => match self.store.latest_timestamp(&self.log).await {
@@ -71,7 +73,10 @@ impl<D: Disk> Partition<D> {
                 Err(error) => Err(error),
             },
         };
-        Ok(found.map_err(|error| self.read_failed(error))?.unwrap_or(Listed::NONE))
+        Ok(found
+            .map_err(|error| self.read_failed(error))?
+            .filter(|it| it.offset < self.readable_end(isolation))
+            .unwrap_or(Listed::NONE))
     }
 
     async fn first_at(&self, time: Timestamp) -> io::Result<Option<Listed>> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::config::{Settings, TopicConfig};
+use crate::group;
 use crate::metadata::{Image, Partition, Topic, TopicChange};
 use crate::types::{ErrorCode, NodeId, PartitionId, TopicId};
 use crate::wire::TopicRef;
@@ -94,5 +95,23 @@ impl View {
             return resolve();
         }
         self.topic_configs.borrow_mut().entry(topic.id).or_insert_with(resolve).clone()
+    }
+}
+
+fn for_groups(topic: &Arc<Topic>) -> group::Topic<'_> {
+    group::Topic { id: topic.id, name: &topic.name, partitions: topic.partitions.len() as i32 }
+}
+
+impl group::Topics for View {
+    fn by_name(&self, name: &str) -> Option<group::Topic<'_>> {
+        self.image.topic_named(name).map(for_groups)
+    }
+
+    fn by_id(&self, id: TopicId) -> Option<group::Topic<'_>> {
+        self.image.topic(id).map(for_groups)
+    }
+
+    fn all(&self) -> Box<dyn Iterator<Item = group::Topic<'_>> + '_> {
+        Box::new(self.image.topics().map(for_groups))
     }
 }

@@ -33,6 +33,10 @@ pub enum Purpose {
     Replication {
         shard: usize,
     },
+    /// The markers and checks of transactions.
+    Errands {
+        shard: usize,
+    },
 }
 
 /// A connection between two registered nodes.

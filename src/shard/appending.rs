@@ -49,9 +49,7 @@ impl Shard {
             partitions.iter().flatten().for_each(|partition| partition.log.warm(header.producer_id()));
         }
         let mut append = |((_, batch), partition): (_, Result<Rc<Partition>, _>)| {
-            let partition = partition?;
-            let (appended, receipt) = partition.produce(batch, acks, now)?;
-            Self::time_flush(&partition);
+            let (appended, receipt) = Self::produce_to(&partition?, batch, acks, now)?;
             receipts.push(receipt);
             Ok(appended)
         };
@@ -68,6 +66,15 @@ impl Shard {
             }
             outcomes
         }
+    }
+
+    pub(super) fn produce_to(
+        partition: &Rc<Partition>,
+        batch: BytesMut,
+        acks: Acks,
+        now: Timestamp,
+    ) -> Result<(Appended, Receipt), Refusal> {
+        partition.produce(batch, acks, now).inspect(|_| Self::time_flush(partition))
     }
 
     /// Appends a batch of the broker's own. It goes in even while too few replicas are in sync, and commits later.

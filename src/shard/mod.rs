@@ -3,12 +3,14 @@
 //! Shards share no mutable state. Work for a partition travels to the shard that owns it, through `routing`.
 
 mod appending;
-mod groups;
+mod coordinators;
+mod errands;
 mod maintenance;
 mod metadata;
 mod replicating;
 mod routing;
 mod throttle;
+mod transacting;
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -18,13 +20,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
+use coordinators::Coordinators;
+pub use coordinators::Home;
+use errands::Couriers;
 use futures_util::future::join5;
 use futures_util::lock::Mutex;
-use groups::Groups;
-pub use groups::Home;
 pub use routing::Job;
 pub use throttle::Throttles;
 use tokio::sync::watch;
+pub use transacting::Claim;
 
 use crate::config::Settings;
 use crate::metadata::Image;
@@ -93,7 +97,8 @@ pub struct Shard {
     pub scratch: RefCell<Scratch>,
     images: RefCell<watch::Receiver<Arc<Image>>>,
     view_changed: Condition,
-    groups: Groups,
+    coordinators: Coordinators,
+    couriers: Couriers,
     producer_ids: Mutex<Range<i64>>,
     stopping: Cell<bool>,
     stop: Condition,
@@ -130,7 +135,8 @@ impl Shard {
             scratch: RefCell::default(),
             images: images.into(),
             view_changed: Condition::default(),
-            groups: Groups::default(),
+            coordinators: Coordinators::default(),
+            couriers: Couriers::default(),
             producer_ids: Mutex::new(0..0),
             stopping: Cell::new(false),
             stop: Condition::default(),

@@ -108,7 +108,7 @@ impl Shard {
         try_join4(filling, sending, hearing, telling_watermarks).await.map(|(never, (), (), ())| never)
     }
 
-    fn channel(&self, socket: peer::Detached) -> io::Result<Channel> {
+    pub(super) fn channel(&self, socket: peer::Detached) -> io::Result<Channel> {
         Channel::new(socket, self.replicas.view().settings.broker().request_max_bytes)
     }
 
@@ -119,7 +119,9 @@ impl Shard {
             return;
         };
         while let Some(stream) = streams.recv().await {
-            let Purpose::Replication { shard } = stream.purpose else { continue };
+            let (Purpose::Replication { shard } | Purpose::Errands { shard }) = stream.purpose else {
+                continue;
+            };
             self.commons.mailboxes[shard % self.shards()]
                 .send(Box::new(|shard| spawn(shard.clone().follow(stream))));
         }
@@ -127,7 +129,10 @@ impl Shard {
 
     async fn follow(self: Rc<Self>, stream: peer::Stream) {
         let following = async {
-            let Err(error) = self.take_pushes(stream.node, stream.socket).await;
+            let Err(error) = match stream.purpose {
+                Purpose::Errands { .. } => self.take_errands(stream.socket).await,
+                _ => self.take_pushes(stream.node, stream.socket).await,
+            };
             tracing::debug!("a stream from node {} ends: {error}", stream.node);
         };
         select(pin!(self.stopping()), pin!(following)).await;

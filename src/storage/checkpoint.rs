@@ -11,6 +11,7 @@ use std::rc::Rc;
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 
+use super::aborts::Saved;
 use super::layout::CHECKPOINTS;
 use super::log::SavedLog;
 use super::segment::Segment;
@@ -146,7 +147,7 @@ impl<D: Disk> Store<D> {
             )
         };
         let (mut content, mut described, mut shrunk) = (Vec::new(), Vec::new(), Vec::new());
-        let mut pace = Pace::default();
+        let (mut with_aborts, mut pace) = (Vec::new(), Pace::default());
         encode(&start, &mut content);
         for log in self.logs().into_iter().filter(|log| Self::has_history(log)) {
             while !Self::is_flushed(&log) {
@@ -154,6 +155,7 @@ impl<D: Disk> Store<D> {
                 self.flush(&log).await?;
             }
             Self::describe(&log, &mut content, &mut described);
+            with_aborts.extend(Saved::of(&log));
             let replaced = log.state.borrow().cleaning.replaced.len();
             if replaced > 0 || log.state.borrow().trimmed_segments(log.start()) > 0 {
                 let lineage = log.state.borrow().lineage();
@@ -194,6 +196,13 @@ impl<D: Disk> Store<D> {
         }
         for segment in unlisted {
             files.remove(&segment).await;
+        }
+        for saved in with_aborts {
+            if let Err(error) = self.tidy_aborts(saved).await {
+                tracing::warn!(
+                    "cannot move a partition's aborted transactions from memory to a file: {error}"
+                );
+            }
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use super::log::{LogState, Mark};
 use super::{Disk, Log, Store};
 use crate::runtime::Condition;
 use crate::types::{Offset, Timestamp};
-use crate::wire::batch::Header;
+use crate::wire::Batch;
 
 /// A round that would sync more segments than this journals the other large appends.
 const MAX_SYNCED_SEGMENTS: usize = 4;
@@ -74,7 +74,8 @@ impl<D: Disk> Default for Rounds<D> {
 impl<D: Disk> Store<D> {
     /// Adds a batch to this turn's round.
     pub fn append(&self, log: &Rc<Log<D>>, Append { batch, rolling, now }: Append) {
-        let header = Header::parse(&batch).expect("batches are checked before they are appended");
+        let whole = Batch::parse(&batch).expect("batches are checked before they are appended");
+        let header = whole.header();
         let outgrown = {
             let state = log.state.borrow();
             assert!(header.base_offset() >= state.facts.end, "offsets only rise");
@@ -90,7 +91,7 @@ impl<D: Disk> Store<D> {
         if !gap.is_empty() {
             self.journal_fact(log, &mut state, |round| round.gap(log.id, gap));
         }
-        state.facts.note(header, now, tentative);
+        state.facts.note(whole, now, tentative);
         state.active.state.borrow_mut().summary.note(header, now);
         self.spend_space(batch.len());
         state.pending.push(batch);

@@ -16,11 +16,12 @@ use super::Disk;
 use super::compaction::Cleaning;
 use super::epochs::Epochs;
 use super::layout::SegmentName;
-use super::producers::{ProducerSummary, Producers, Sequenced};
+use super::producers::{ProducerSummary, Producers, Sequenced, Standing, Turn};
 use super::segment::{Segment, Summary};
+use super::transactions::Transactions;
 use crate::runtime::Signal;
 use crate::types::{LeaderEpoch, Offset, PartitionId, ProducerId, Refusal, Timestamp};
-use crate::wire::batch::Header;
+use crate::wire::{Batch, Header, Marker};
 
 /// What a log knows beyond its segments.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -33,6 +34,7 @@ pub struct Facts {
     /// The end of the last batch that came with a gap before it, which another replica's compaction left.
     pub gaps_below: Offset,
     pub producers: Producers,
+    pub transactions: Transactions,
     pub epochs: Epochs,
     pub damage: Option<Damage>,
 }
@@ -42,13 +44,38 @@ impl Facts {
         Self { start: at, end: at, watermark: at, ..Self::default() }
     }
 
-    pub fn note(&mut self, batch: Header, now: Timestamp, tentative: bool) {
-        if batch.base_offset() > self.end {
-            self.gaps_below = batch.next_offset();
+    pub fn note(&mut self, batch: Batch, now: Timestamp, tentative: bool) {
+        let header = batch.header();
+        if header.base_offset() > self.end {
+            self.gaps_below = header.next_offset();
         }
-        self.epochs.note(batch.leader_epoch(), self.end, batch.base_offset());
-        self.end = batch.next_offset();
-        self.producers.note(batch, now, tentative);
+        self.epochs.note(header.leader_epoch(), self.end, header.base_offset());
+        self.end = header.next_offset();
+        let turn = self.producers.note(header, now, tentative);
+        if header.is_transactional() {
+            self.note_transactional(batch, turn);
+        }
+    }
+
+    fn note_transactional(&mut self, batch: Batch, turn: Option<Turn>) {
+        let marker = Marker::read(batch);
+        if let Some(Marker { producer, coordinator_epoch, .. }) = marker {
+            self.producers.amend(producer.id, |standing| standing.coordinator_epoch = coordinator_epoch);
+        }
+        match turn {
+            Some(Turn::Begins(first)) => self.transactions.begin(first),
+            Some(Turn::Ends(first)) => {
+                self.transactions.end(first, batch.header(), marker.map(|it| it.verdict))
+            }
+            None => {}
+        }
+    }
+
+    /// The end of what is committed and holds no open transaction.
+    pub fn stable(&self) -> Offset {
+        self.transactions
+            .first_unstable()
+            .map_or(self.watermark, |first| first.max(self.start).min(self.watermark))
     }
 
     /// Says whether the watermark has moved.
@@ -57,6 +84,7 @@ impl Facts {
         if moves {
             self.watermark = offset;
             self.producers.confirm_below(offset);
+            self.transactions.confirm_below(offset);
         }
         moves
     }
@@ -180,6 +208,20 @@ impl<D: Disk> Log<D> {
         self.facts().watermark
     }
 
+    /// The last stable offset: the end of what readers of committed records may see.
+    pub fn stable(&self) -> Offset {
+        self.facts().stable()
+    }
+
+    pub fn unstable_transactions(&self) -> usize {
+        self.facts().transactions.unstable()
+    }
+
+    /// Aborts below this are forgotten. Records that were read before it last rose may still belong to one of them.
+    pub fn aborts_floor(&self) -> Offset {
+        self.facts().transactions.aborts.floor()
+    }
+
     pub fn synced(&self) -> Offset {
         self.state.borrow().synced
     }
@@ -233,6 +275,14 @@ impl<D: Disk> Log<D> {
 
     pub fn producers(&self) -> Vec<ProducerSummary> {
         self.facts().producers.summaries().collect()
+    }
+
+    pub fn producer(&self, id: ProducerId) -> Option<Standing> {
+        self.facts().producers.standing(id)
+    }
+
+    pub fn note_marker_serial(&self, id: ProducerId, serial: u64) {
+        self.state.borrow_mut().facts.producers.amend(id, |standing| standing.marker_serial = serial);
     }
 
     pub fn forget_producers_quiet_since(&self, time: Timestamp) {

@@ -3,6 +3,7 @@
 //! A [`Store`] holds one shard's logs. It writes small appends of all of them to one journal, and large ones straight
 //! to their segments. [`recover`] joins the two after a crash. `docs/storage.md` describes the files.
 
+mod aborts;
 mod checkpoint;
 mod commit;
 mod compaction;
@@ -26,6 +27,7 @@ mod segment;
 mod store;
 mod stretches;
 mod tail;
+mod transactions;
 mod truncation;
 mod upkeep;
 
@@ -34,6 +36,7 @@ pub(crate) mod sim_disk;
 #[cfg(test)]
 pub(crate) mod tests;
 
+pub use aborts::Abort;
 pub use commit::{Append, Rolling, Ticket};
 pub use compaction::{Compacted, Compaction};
 pub use directory::{DataDirectory, Identity, Unopened};
@@ -41,7 +44,7 @@ pub use disk::{Disk, HostDisk};
 pub use index::Index;
 pub use limits::Limits;
 pub use log::Log;
-pub use producers::{ProducerSummary, Sequenced};
+pub use producers::{ProducerSummary, Sequenced, Standing};
 pub use read::{FileRange, ReadLimits, Records};
 pub use recovery::{Share, recover};
 pub use retention::Retention;

@@ -1,11 +1,12 @@
-//! What a partition remembers of its idempotent producers, so that a retry is stored once.
+//! What a partition remembers of its producers: their last batches, so that a retry is stored once, and their open
+//! transactions.
 
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::types::{ErrorCode, Offset, ProducerId, Refusal, Timestamp};
+use crate::types::{ErrorCode, LeaderEpoch, Offset, ProducerId, Refusal, Timestamp};
 use crate::wire::batch::Header;
 
 /// A client keeps at most this many batches in flight.
@@ -19,23 +20,37 @@ const MAX_UNDO: usize = 4096;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Producers {
-    known: HashMap<ProducerId, Producer>,
+    known: HashMap<ProducerId, Known>,
     /// For each batch that a truncation may take back: its offset, and its producer as it was before.
-    undo: VecDeque<(Offset, ProducerId, Option<Producer>)>,
+    undo: VecDeque<(Offset, ProducerId, Option<Known>)>,
     /// The lowest offset that `undo` leads back to.
     undo_from: Offset,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Producer {
-    epoch: i16,
+struct Known {
+    standing: Standing,
     last_seen: Timestamp,
     /// Newest first. A producer with fewer batches repeats its oldest.
     batches: [Stored; REMEMBERED_BATCHES],
 }
 
+/// Where a producer stands in a partition.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Standing {
+    pub epoch: i16,
+    /// The first offset of its transaction, while that has no marker.
+    pub open_since: Option<Offset>,
+    /// Of the coordinator that wrote its last marker.
+    pub coordinator_epoch: LeaderEpoch,
+    /// That coordinator's number for the marker, if this node appended it as the leader.
+    #[serde(skip)]
+    pub marker_serial: u64,
+}
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Stored {
+    /// -1 for a marker that begins an epoch, which sequence 0 follows.
     first_sequence: i32,
     last_delta: i32,
     offset: Offset,
@@ -55,9 +70,15 @@ pub enum Sequenced {
     Duplicate { offset: Offset, timestamp: Timestamp },
 }
 
+/// What a batch does to its producer's transaction, which begins at this offset.
+pub enum Turn {
+    Begins(Offset),
+    Ends(Offset),
+}
+
 pub struct ProducerSummary {
     pub id: ProducerId,
-    pub epoch: i16,
+    pub standing: Standing,
     pub last_sequence: i32,
     pub last_timestamp: Timestamp,
     /// Where the producer's last batch starts.
@@ -71,12 +92,17 @@ impl Producers {
             None if id.0 >= 0 && log_was_never_written => 0,
             // We may have forgotten it, so it may be anywhere in its sequence.
             None => sequence,
-            Some(known) if epoch < known.epoch => {
+            Some(Known { standing, .. }) if epoch < standing.epoch => {
                 let message =
-                    format!("producer {id} writes with epoch {epoch}, but has reached {}", known.epoch);
+                    format!("producer {id} writes with epoch {epoch}, but has reached {}", standing.epoch);
                 return Err(Refusal::new(ErrorCode::InvalidProducerEpoch, message));
             }
-            Some(known) if epoch > known.epoch => 0,
+            Some(known) if known.standing.open_since.is_some() && !batch.is_transactional() => {
+                let message =
+                    format!("producer {id} has a transaction open, but the batch is not part of it");
+                return Err(Refusal::new(ErrorCode::InvalidTxnState, message));
+            }
+            Some(known) if epoch > known.standing.epoch => 0,
             Some(known) => {
                 let expected = known.batches[0].sequence_after(1);
                 let same = |stored: &&Stored| {
@@ -105,10 +131,10 @@ impl Producers {
     }
 
     /// Remembers a batch that has got its offset. One that is `tentative` may yet be truncated.
-    pub fn note(&mut self, batch: Header, now: Timestamp, tentative: bool) {
-        let id = batch.producer_id();
+    pub fn note(&mut self, batch: Header, now: Timestamp, tentative: bool) -> Option<Turn> {
+        let (id, epoch) = (batch.producer_id(), batch.producer_epoch());
         if id.0 < 0 {
-            return;
+            return None;
         }
         if tentative {
             if self.undo.len() == MAX_UNDO {
@@ -124,19 +150,52 @@ impl Producers {
             offset: batch.base_offset(),
             timestamp: batch.max_timestamp(),
         };
-        match self.known.get_mut(&id).filter(|known| known.epoch == batch.producer_epoch()) {
-            Some(known) => {
-                known.batches.copy_within(..REMEMBERED_BATCHES - 1, 1);
-                (known.batches[0], known.last_seen) = (stored, now);
-            }
-            None => {
-                if self.known.len() >= MAX_PRODUCERS {
-                    self.forget_quietest();
-                }
-                let batches = [stored; REMEMBERED_BATCHES];
-                self.known.insert(id, Producer { epoch: batch.producer_epoch(), last_seen: now, batches });
-            }
+        if self.known.len() >= MAX_PRODUCERS && !self.known.contains_key(&id) {
+            self.forget_quietest();
         }
+        let known = self.known.entry(id).or_insert_with(|| Known {
+            standing: Standing {
+                epoch,
+                open_since: None,
+                coordinator_epoch: LeaderEpoch::NONE,
+                marker_serial: 0,
+            },
+            last_seen: now,
+            batches: [stored; REMEMBERED_BATCHES],
+        });
+        known.last_seen = now;
+        if known.standing.epoch != epoch {
+            (known.standing.epoch, known.batches) = (epoch, [stored; REMEMBERED_BATCHES]);
+        } else if !batch.is_control() {
+            known.batches.copy_within(..REMEMBERED_BATCHES - 1, 1);
+            known.batches[0] = stored;
+        }
+
+        // A batch that compaction has emptied may have outlived the rest of its transaction.
+        if !batch.is_transactional() || batch.record_count() == 0 {
+            return None;
+        }
+        let open_since = &mut known.standing.open_since;
+        match batch.is_control() {
+            true => open_since.take().map(Turn::Ends),
+            false => open_since.is_none().then(|| Turn::Begins(*open_since.insert(stored.offset))),
+        }
+    }
+
+    pub fn standing(&self, id: ProducerId) -> Option<Standing> {
+        self.known.get(&id).map(|known| known.standing)
+    }
+
+    /// Adds what a batch's header does not show of the marker that was just noted.
+    pub fn amend(&mut self, id: ProducerId, change: impl FnOnce(&mut Standing)) {
+        if let Some(known) = self.known.get_mut(&id) {
+            change(&mut known.standing);
+        }
+    }
+
+    /// Where each transaction begins that has no marker.
+    pub fn open_transactions(&self) -> impl Iterator<Item = Offset> {
+        self.known.values().filter_map(|known| known.standing.open_since)
     }
 
     /// Notes that the batches below `offset` are there to stay.
@@ -170,15 +229,21 @@ impl Producers {
     }
 
     fn forget_quietest(&mut self) {
-        let mut offsets: Vec<Offset> =
-            self.known.values().map(|producer| producer.batches[0].offset).collect();
-        let oldest_kept = *offsets.select_nth_unstable(MAX_PRODUCERS / 10).1;
-        self.known.retain(|_, producer| producer.batches[0].offset >= oldest_kept);
+        let idle = self.known.values().filter(|known| known.standing.open_since.is_none());
+        let mut offsets: Vec<Offset> = idle.map(|known| known.batches[0].offset).collect();
+        if offsets.len() > MAX_PRODUCERS / 10 {
+            let oldest_kept = *offsets.select_nth_unstable(MAX_PRODUCERS / 10).1;
+            self.forget_unless(|known| known.batches[0].offset >= oldest_kept);
+        }
     }
 
     pub fn forget_quiet_since(&mut self, time: Timestamp) {
-        self.known.retain(|_, producer| producer.last_seen > time);
+        self.forget_unless(|known| known.last_seen > time);
         self.known.shrink_to(self.known.len() * 2);
+    }
+
+    fn forget_unless(&mut self, keep: impl Fn(&Known) -> bool) {
+        self.known.retain(|_, known| known.standing.open_since.is_some() || keep(known));
     }
 
     /// Where each producer's last batch starts, and each that a truncation may make its last again.
@@ -188,12 +253,12 @@ impl Producers {
     }
 
     pub fn summaries(&self) -> impl Iterator<Item = ProducerSummary> {
-        self.known.iter().map(|(&id, producer)| {
-            let last = producer.batches[0];
+        self.known.iter().map(|(&id, known)| {
+            let last = known.batches[0];
             ProducerSummary {
                 id,
-                epoch: producer.epoch,
-                last_sequence: last.sequence_after(0),
+                standing: known.standing,
+                last_sequence: if last.first_sequence < 0 { -1 } else { last.sequence_after(0) },
                 last_timestamp: last.timestamp,
                 last_batch: last.offset,
             }

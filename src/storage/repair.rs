@@ -9,13 +9,14 @@ use std::io::{self, IoSlice};
 use std::path::PathBuf;
 
 use super::Disk;
+use super::aborts::Aborts;
 use super::journal::EntryKind;
 use super::layout::{SegmentName, discard_marker, partition_folder};
 use super::log::{Damage, Facts, SavedLog};
 use super::segment::Summary;
 use super::stretches::{History, Replayed, Stretch, damage_of, history};
 use crate::types::{Offset, PartitionId, Timestamp};
-use crate::wire::batch::{Header, batches};
+use crate::wire::batch::{Batch, Header, batches};
 
 const SCAN_STEP: usize = 1 << 20;
 
@@ -65,9 +66,9 @@ impl Bounds {
 }
 
 impl SavedLog {
-    fn note(&mut self, batch: Header, now: Timestamp) {
+    fn note(&mut self, batch: Batch, now: Timestamp) {
         self.facts.note(batch, now, true);
-        self.active().note(batch, now);
+        self.active().note(batch.header(), now);
     }
 }
 
@@ -104,6 +105,12 @@ impl<D: Disk> Repair<'_, D> {
             return self.take_offline(saved, cause, needed, &entries).await;
         }
 
+        let pages: BTreeSet<String> = log.facts.transactions.aborts.files().collect();
+        if let Some(page) = pages.difference(&names.iter().cloned().collect()).next() {
+            let cause = format!("{:?} is missing", self.disk.show(&folder.join(page)));
+            return self.take_offline(saved, cause, needed, &entries).await;
+        }
+
         for Mend { path, kept, missing } in mends {
             let grown = unsynced_files.contains(&path);
             if grown || !missing.is_empty() {
@@ -115,7 +122,10 @@ impl<D: Disk> Repair<'_, D> {
             }
         }
         let listed: BTreeSet<SegmentName> = log.segments.iter().map(|segment| segment.name).collect();
-        let is_stray = |name: &&String| SegmentName::parse(name).is_some_and(|name| !listed.contains(&name));
+        let is_stray = |name: &&String| {
+            SegmentName::parse(name)
+                .map_or(Aborts::is_page(name) && !pages.contains(*name), |name| !listed.contains(&name))
+        };
         let mut changed = !unsynced_files.is_empty();
         for stray in names.iter().filter(is_stray) {
             self.disk.remove(&folder.join(stray)).await?;
@@ -199,7 +209,7 @@ impl<D: Disk> Repair<'_, D> {
                 if !bounds.admit(log.facts.end, batch.header()) || !batch.crc_matches() {
                     return Ok(());
                 }
-                log.note(batch.header(), self.now);
+                log.note(batch, self.now);
             }
             wanted = match Header::parse(&window) {
                 _ if log.active().size > position => SCAN_STEP,
@@ -228,7 +238,7 @@ impl<D: Disk> Repair<'_, D> {
             let is_new =
                 |header: Header| header.base_offset() >= end && header.next_offset() <= stretch.limit();
             for batch in batches(bytes).filter(|batch| is_new(batch.header())) {
-                log.note(batch.header(), self.now);
+                log.note(batch, self.now);
                 missing.push(batch.bytes());
             }
         }

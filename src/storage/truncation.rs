@@ -168,6 +168,7 @@ impl<D: Disk> Store<D> {
                 Some(producers) => facts.producers = producers,
                 None => facts.producers.undo_to(end),
             }
+            facts.transactions.cut(end, facts.producers.open_transactions());
             facts.epochs.cut(end);
             (facts.end, facts.watermark) = (end, facts.watermark.min(end));
             facts.first_dirty = facts.first_dirty.min(end);

@@ -1,9 +1,9 @@
 //! ListTransactions and DescribeTransactions.
 
 use foldhash::HashSet;
+use kafka_protocol::messages::ListTransactionsRequest;
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState as Described};
 use kafka_protocol::messages::list_transactions_response::TransactionState as Listed;
-use kafka_protocol::messages::{ListTransactionsRequest, TransactionalId};
 use regex::bytes::Regex;
 
 use super::state::{PHASES, Transaction};
@@ -70,16 +70,15 @@ impl Coordinator {
         listed.collect()
     }
 
-    pub fn describe(&self, id: &TransactionalId) -> Result<Described, ErrorCode> {
+    pub fn describe(&self, id: &str) -> Result<Described, ErrorCode> {
         check_id(id)?;
-        let it = &self.entries.get(&id.0).ok_or(ErrorCode::TransactionalIdNotFound)?.transaction;
+        let it = &self.entries.get(id.as_bytes()).ok_or(ErrorCode::TransactionalIdNotFound)?.transaction;
         let topics = it.partitions.topics().map(|(topic, indexes)| {
             TopicData::default()
                 .with_topic(topic.clone().into())
                 .with_partitions(indexes.iter().copied().collect())
         });
         Ok(Described::default()
-            .with_transactional_id(id.clone())
             .with_transaction_state(it.phase.name().into())
             .with_transaction_timeout_ms(it.timeout_ms)
             .with_transaction_start_time_ms(it.started.0)

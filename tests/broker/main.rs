@@ -25,4 +25,5 @@ mod security;
 mod settings;
 mod starting;
 mod syncing;
+mod transactions;
 mod tuning;

@@ -13,6 +13,7 @@ from comparison.rows.produce import Produce, Synced
 from comparison.rows.replay import Replay
 from comparison.rows.security import ManyAcls, Tls
 from comparison.rows.starting import FirstRecord, Restart
+from comparison.rows.transactions import Transactions
 
 _ALL: list[Row] = [
     Produce("seed", partitions=6, target=3, acks_all=False),
@@ -27,6 +28,7 @@ _ALL: list[Row] = [
     Latency(),
     Compaction(),
     Commits(),
+    Transactions(),
     Rebalance("rebalance"),
     Rebalance("rebalance-consumer"),
     Tls(),

@@ -16,7 +16,7 @@ use super::{Call, Hangup, Reply};
 use crate::metadata::Flow;
 use crate::runtime::timeout_at;
 use crate::types::{ErrorCode, NodeId};
-use crate::wire::fetch::{Isolation, PartitionResponse, Request, ResponseWriter};
+use crate::wire::fetch::{AbortedTransaction, Isolation, PartitionResponse, Request, ResponseWriter};
 
 /// Clients know `KAFKA_STORAGE_ERROR` from this version on.
 const STORAGE_ERROR_SINCE: i16 = 6;
@@ -42,8 +42,11 @@ pub async fn handle(call: Call, body: Bytes) -> Result<Reply, Hangup> {
     let throttle_ms =
         call.charge(Flow::Fetch, || outcomes.iter().flatten().map(|it| it.records.size()).sum());
     let (mut writer, mut hints) = (writer(throttle_ms, None, session.id()), LeaderHints::default());
-    session.report(outcomes, |topic, index, outcome| {
-        let response = response(index, outcome, request.isolation, call.version());
+    session.report(outcomes, |topic, index, mut outcome| {
+        let aborted =
+            outcome.as_mut().map(|fetched| std::mem::take(&mut fetched.aborted)).unwrap_or_default();
+        let aborted = (request.isolation == Isolation::ReadCommitted).then_some(&aborted[..]);
+        let response = response(index, outcome, aborted, call.version());
         let current_leader = hints.hint(&call, response.error, topic, index);
         writer.partition(topic, PartitionResponse { current_leader, ..response });
     });
@@ -61,7 +64,7 @@ async fn poll(call: &Call, request: &Request, session: &Session) -> Vec<Outcome>
     loop {
         call.signal.lower();
         patient &= !call.is_ending();
-        let targets = || -> Vec<Target> { session.targets(&call.shard.view(), &call.pass(), &request.rack) };
+        let targets = || -> Vec<Target> { session.targets(&call.shard.view(), &call.pass(), request) };
         // Counting first saves copying the same few records after every append.
         if patient && min_bytes > 1 {
             patient = reading::count(call, targets()).await.is_some_and(|available| available < min_bytes);
@@ -79,15 +82,15 @@ async fn poll(call: &Call, request: &Request, session: &Session) -> Vec<Outcome>
 fn response(
     index: i32,
     outcome: Outcome,
-    isolation: Isolation,
+    aborted: Option<&[AbortedTransaction]>,
     version: i16,
-) -> PartitionResponse<'static, reading::Records> {
+) -> PartitionResponse<'_, reading::Records> {
     match outcome {
         Ok(fetched) => PartitionResponse {
             high_watermark: fetched.high_watermark,
-            last_stable_offset: fetched.high_watermark,
+            last_stable_offset: fetched.stable,
             log_start_offset: fetched.log_start,
-            aborted: (isolation == Isolation::ReadCommitted).then_some(&[]),
+            aborted,
             diverging_epoch: fetched.diverging,
             preferred_replica: fetched.redirect.unwrap_or(NodeId::NONE),
             records: Some(fetched.records),

@@ -40,7 +40,7 @@ struct Kept {
 struct Entry {
     wanted: Wanted,
     /// The high watermark and the log start that the client was last told.
-    told: Option<(Offset, Offset)>,
+    told: Option<(Offset, Offset, Offset)>,
     served: bool,
 }
 
@@ -118,6 +118,7 @@ impl Session {
                 leader_epoch: asked.current_leader_epoch.max(LeaderEpoch::NONE),
                 last_read_epoch: asked.last_fetched_epoch,
                 nearby: None,
+                isolation: request.isolation,
             };
             let entry = self.partitions.entry((topics[asked.topic].clone(), asked.index));
             entry.or_insert(Entry { wanted, told: None, served: false }).wanted = wanted;
@@ -137,7 +138,12 @@ impl Session {
         }
     }
 
-    pub fn targets(&self, view: &View, pass: &Pass, rack: &str) -> Vec<Target> {
+    pub fn targets(
+        &self,
+        view: &View,
+        pass: &Pass,
+        Request { rack, isolation, .. }: &Request,
+    ) -> Vec<Target> {
         let is_rack_aware = !rack.is_empty() && view.settings.broker().replication.rack_aware_reads;
         let mut last = None;
         let target = |((topic, index), entry): (&(Rc<TopicRef>, i32), &Entry)| {
@@ -149,7 +155,10 @@ impl Session {
             };
             let nearby =
                 found?.partition(*index).filter(|_| is_rack_aware).and_then(|it| view.in_rack(it, rack));
-            Ok((View::partition_of(found?, *index)?, Wanted { nearby, ..entry.wanted }))
+            Ok((
+                View::partition_of(found?, *index)?,
+                Wanted { nearby, isolation: *isolation, ..entry.wanted },
+            ))
         };
         self.partitions.iter().map(target).collect()
     }
@@ -158,7 +167,10 @@ impl Session {
     pub fn report(&mut self, outcomes: Vec<Outcome>, mut write: impl FnMut(&TopicRef, i32, Outcome)) {
         let mut any_served = false;
         for (((topic, index), entry), outcome) in self.partitions.iter_mut().zip(outcomes) {
-            let offsets = outcome.as_ref().ok().map(|fetched| (fetched.high_watermark, fetched.log_start));
+            let offsets = outcome
+                .as_ref()
+                .ok()
+                .map(|fetched| (fetched.high_watermark, fetched.stable, fetched.log_start));
             entry.served = outcome.is_ok() && is_news(&outcome);
             any_served |= entry.served;
             if std::mem::replace(&mut entry.told, offsets) != offsets || is_news(&outcome) {

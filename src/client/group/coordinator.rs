@@ -76,11 +76,23 @@ impl Coordinator {
     }
 }
 
+/// What has a coordinator, by its number on the wire.
+#[derive(Clone, Copy)]
+pub enum Coordinated {
+    Group = 0,
+    Transaction = 1,
+}
+
 impl Client {
     /// Asks once which broker coordinates `group`.
     pub async fn find_coordinator(&self, group: &str) -> Result<NodeId> {
+        self.find_coordinator_of(Coordinated::Group, group).await
+    }
+
+    pub async fn find_coordinator_of(&self, kind: Coordinated, name: &str) -> Result<NodeId> {
         let broker = self.any_broker().await?;
-        let (request, key) = (FindCoordinatorRequest::default(), group.to_owned().into());
+        let (request, key) =
+            (FindCoordinatorRequest::default().with_key_type(kind as i8), name.to_owned().into());
         let (code, message, node, host, port) = if broker.peer().version::<FindCoordinatorRequest>()? < 4 {
             let found = broker.send(&request.with_key(key)).await?;
             (found.error_code, found.error_message, found.node_id, found.host, found.port)
@@ -89,7 +101,12 @@ impl Client {
             let found = only(reply.coordinators, broker.peer())?;
             (found.error_code, found.error_message, found.node_id, found.host, found.port)
         };
-        check_group(group, code, message.as_ref())?;
+        match kind {
+            Coordinated::Group => check_group(name, code, message.as_ref())?,
+            Coordinated::Transaction => {
+                Error::check(code, message.as_ref(), || format!("transactional id {name:?}"))?
+            }
+        }
         let bad_port =
             |_| -> Error { broker.peer().violation(format!("it names a coordinator on port {port}")) };
         let address = Address { host: host.to_string(), port: port.try_into().map_err(bad_port)? };

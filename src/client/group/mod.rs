@@ -21,6 +21,7 @@ pub use self::offsets::{check_commit, commit_request};
 pub use self::reset::{Move, Reset, Target};
 use super::{Error, Result};
 use crate::types::ErrorCode;
+pub use coordinator::Coordinated;
 
 fn group_id(name: &str) -> GroupId {
     GroupId(name.to_owned().into())

@@ -14,6 +14,7 @@ use crate::partition::{Acks, Partition, Wanted};
 use crate::storage::ReadLimits;
 use crate::storage::sim_disk::SimDisk;
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, ProducerId, Timestamp};
+use crate::wire::fetch::Isolation;
 use crate::wire::{BatchBuilder, Codec, Scratch, batches};
 
 pub const SMALL: usize = 50;
@@ -91,7 +92,7 @@ impl World {
     }
 
     /// The leader, as some node believes it to be. Like Kafka's clients, this never goes back to an older epoch.
-    fn find_leader(&self, id: PartitionId, known: &mut LeaderEpoch) -> Option<i32> {
+    pub fn find_leader(&self, id: PartitionId, known: &mut LeaderEpoch) -> Option<i32> {
         let view = self.rng.borrow_mut().choice(&self.nodes)?.running()?.view();
         let state =
             view.image.partition(id).filter(|state| state.has_leader() && state.leader_epoch >= *known)?;
@@ -172,8 +173,14 @@ async fn read(
     offset: Offset,
 ) -> Result<(Vec<(Offset, RecordId)>, Offset), ErrorCode> {
     let (leader_epoch, last_read_epoch) = (LeaderEpoch::NONE, LeaderEpoch::NONE);
-    let wanted =
-        Wanted { offset, max_bytes: 20_000, leader_epoch, last_read_epoch, nearby: Some(NodeId::NONE) };
+    let wanted = Wanted {
+        offset,
+        isolation: Isolation::ReadUncommitted,
+        max_bytes: 20_000,
+        leader_epoch,
+        last_read_epoch,
+        nearby: Some(NodeId::NONE),
+    };
     let limits = ReadLimits { bytes: 20_000, at_least_one: true, memory: usize::MAX };
     let fetched = partition.fetch_copy(wanted, limits).await?.records;
     let (mut records, mut scratch) = (Vec::new(), Scratch::new());

@@ -8,6 +8,7 @@ use crate::metadata::Standing;
 use crate::partition::{Acks, OffsetQuery, Partition};
 use crate::storage::sim_disk::SimDisk;
 use crate::types::{ErrorCode, LeaderEpoch, ProducerId};
+use crate::wire::fetch::Isolation;
 
 const CACHING: &[(&str, &str)] = &[("write.caching", "true")];
 
@@ -184,8 +185,9 @@ fn a_new_leader_shows_no_watermark_below_the_last_one_and_admits_nobody_there() 
         story.fence(1);
         let leader = story.replica(2);
         assert_eq!((leader.high_watermark(), leader.log.end()), (Offset(0), Offset(1)));
-        let listed =
-            world.finish(async move { leader.list_offset(OffsetQuery::Latest, LeaderEpoch::NONE).await });
+        let listed = world.finish(async move {
+            leader.list_offset(OffsetQuery::Latest, Isolation::ReadUncommitted, LeaderEpoch::NONE).await
+        });
         assert_eq!(listed.err(), Some(ErrorCode::OffsetNotAvailable));
         world.node(3).start(world);
         let has_asked = || story.replica(2).with_leader(|leader| leader.proposal().is_some()) == Some(true);

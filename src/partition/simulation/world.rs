@@ -154,6 +154,7 @@ impl World {
                 .chain(&small)
                 .map(|&(name, value)| (name.into(), Some(value.into())))
                 .collect(),
+            internal: name.starts_with("__"),
             ..NewTopic::named(name)
         };
         let id = TopicId(Uuid::from_u128(self.rng.borrow_mut().u128(..)));

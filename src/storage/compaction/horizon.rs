@@ -19,6 +19,11 @@ pub fn copy_with(batch: Header, horizon: Timestamp) -> BatchBuilder {
     copy(batch, batch.bytes()[FLAGS_AT] | DELETE_HORIZON, horizon)
 }
 
+/// Starts a copy of a marker that has a horizon and must not.
+pub fn copy_without(batch: Header) -> BatchBuilder {
+    copy(batch, batch.bytes()[FLAGS_AT] & !DELETE_HORIZON, batch.max_timestamp())
+}
+
 /// Starts a copy that will stay empty. It has no time of any kind, so no search by time ends at it.
 pub fn copy_without_times(batch: Header) -> BatchBuilder {
     copy(batch, batch.bytes()[FLAGS_AT] & !(DELETE_HORIZON | LOG_APPEND_TIME), Timestamp::NONE)

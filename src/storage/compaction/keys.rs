@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::scan::Visitor;
 use super::table::{Full, GROUP, KeyHash, Table};
+use super::transactions::Aborted;
 use crate::types::Offset;
 use crate::wire::{Batch, BatchError, Scratch};
 
@@ -17,19 +18,21 @@ pub struct Keys {
     /// The offsets that are covered. The end comes down to the first record that there is no memory for.
     pub range: Range<Offset>,
     pub table: Table,
+    aborted: Aborted,
     last_of_key: Vec<u64>,
     /// Records that go into the table together, each with its distance from the range's start.
     waiting: Vec<(KeyHash, u32)>,
 }
 
 impl Keys {
-    pub fn new(dirty: Range<Offset>, memory: usize) -> Self {
+    pub fn new(dirty: Range<Offset>, aborted: Aborted, memory: usize) -> Self {
         let max_words = (memory / BITS_SHARE / 8).clamp(1, u32::MAX as usize / 64);
         let offsets = ((dirty.end - dirty.start) as usize).min(max_words * 64);
         let words = offsets.div_ceil(64);
         Self {
             range: dirty.start..dirty.start + offsets as i64,
             table: Table::new(memory.saturating_sub(words * 8), offsets),
+            aborted,
             last_of_key: Vec::with_capacity(words),
             waiting: Vec::with_capacity(GROUP),
         }
@@ -56,6 +59,15 @@ impl Keys {
         }
     }
 
+    /// Counts a marker as a survivor, so that it is read again.
+    fn spare(&mut self, marker: Offset) {
+        if self.range.contains(&marker) {
+            let place = (marker - self.range.start) as usize;
+            self.last_of_key.resize(self.last_of_key.len().max(place / 64 + 1), 0);
+            self.last_of_key[place / 64] |= 1 << (place % 64);
+        }
+    }
+
     /// The first of these covered offsets whose record is its key's last.
     pub fn first_survivor(&self, offsets: Range<Offset>) -> Option<Offset> {
         let [from, to] = [offsets.start, offsets.end].map(|offset| (offset - self.range.start) as usize);
@@ -74,7 +86,14 @@ impl Keys {
 
 impl Visitor for Keys {
     fn visit(&mut self, batch: Batch, scratch: &mut Scratch) -> Result<(), BatchError> {
-        let mut next = batch.header().base_offset().max(self.range.start);
+        let header = batch.header();
+        if header.is_control() {
+            self.spare(header.base_offset());
+        }
+        if header.is_control() || (header.is_transactional() && self.aborted.holds(header)) {
+            return Ok(());
+        }
+        let mut next = header.base_offset().max(self.range.start);
         for record in batch.records(scratch)? {
             let record = record?;
             if let Some(key) = record.key

@@ -14,6 +14,7 @@ mod scan;
 mod sieve;
 mod swap;
 mod table;
+mod transactions;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -38,6 +39,8 @@ pub struct Compaction {
     pub min_lag: Duration,
     pub max_lag: Option<Duration>,
     pub min_dirty_ratio: f64,
+    /// A replica is behind. It may hold a transaction's records, and still need the marker.
+    pub keeps_markers: bool,
 }
 
 /// What one pass did.

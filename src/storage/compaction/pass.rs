@@ -7,8 +7,10 @@ use std::time::Duration;
 use super::keys::Keys;
 use super::scan::{Cursor, Scan};
 use super::sieve::{Output, Sieve};
+use super::transactions::{Aborted, Markers};
 use super::{Compacted, Request};
 use crate::runtime::Pace;
+use crate::storage::log::Facts;
 use crate::storage::segment::Segment;
 use crate::storage::{Disk, Store};
 use crate::types::Offset;
@@ -90,10 +92,10 @@ impl<'a, D: Disk> Pass<'a, D> {
         let Request { log, policy, memory, now, .. } = &**self.request;
         let segments = self.choose_segments().await?;
         let Some(limit) = segments.last().map(|last| last.end()) else { return Ok(()) };
-        let first_dirty = log.state.borrow().facts.first_dirty;
-        let dense_from = first_dirty.max(log.state.borrow().facts.gaps_below);
-        let keys = Keys::new(first_dirty.max(log.start()).min(limit)..limit, *memory);
-        let scan = Box::new(Scan { cursor: Cursor::new(dense_from), visitor: keys });
+        let Facts { first_dirty, gaps_below, .. } = log.state.borrow().facts;
+        let dirty = first_dirty.max(log.start()).min(limit)..limit;
+        let keys = Keys::new(dirty.clone(), Aborted::new(self.store.aborts(log, dirty).await?), *memory);
+        let scan = Box::new(Scan { cursor: Cursor::new(first_dirty.max(gaps_below)), visitor: keys });
         let Scan { cursor, visitor: keys } = *self.learn_keys(scan, &segments).await?;
         let covered = keys.range.clone();
         (self.done.memory, self.done.partial) = (keys.memory(), covered.end < limit);
@@ -103,7 +105,9 @@ impl<'a, D: Disk> Pass<'a, D> {
             last_batches.sort_unstable();
             last_batches
         });
-        let sieve = Sieve::new(keys, sorted.await, *now, *now + policy.delete_retention);
+        let removable_below = if policy.keeps_markers { Offset(0) } else { log.aborts_floor() };
+        let markers = Markers { removable_below, needed_by: Default::default() };
+        let sieve = Sieve::new(keys, markers, sorted.await, *now, *now + policy.delete_retention);
         let mut scan = Box::new(Scan { cursor, visitor: sieve });
         for segment in segments.iter().take_while(|segment| segment.name.base < covered.end) {
             let idle = covered.is_empty() && !segment.state.borrow().summary.has_expired_tombstones(*now);

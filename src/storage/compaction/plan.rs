@@ -29,13 +29,12 @@ impl<D: Disk> LogState<D> {
     ) -> impl Iterator<Item = &Rc<Segment<D>>> {
         self.sealed[self.trimmed_segments(self.facts.start)..].iter().take_while(move |segment| {
             let summary = &segment.state.borrow().summary;
-            let ripe =
-                summary.end <= self.facts.watermark && now.since(summary.last_append) >= policy.min_lag;
+            let ripe = summary.end <= self.facts.stable() && now.since(summary.last_append) >= policy.min_lag;
             ripe || summary.name.base < self.facts.first_dirty
         })
     }
 
-    pub(super) fn is_online(&self) -> bool {
+    pub(in crate::storage) fn is_online(&self) -> bool {
         self.facts.damage.is_none() && !self.is_removed()
     }
 }

@@ -6,6 +6,7 @@ use super::horizon;
 use super::keys::Keys;
 use super::scan::Visitor;
 use super::table::{GROUP, KeyHash};
+use super::transactions::Markers;
 use crate::storage::layout::SegmentName;
 use crate::storage::segment::Summary;
 use crate::types::{Offset, Timestamp};
@@ -62,6 +63,7 @@ impl Output {
 pub struct Sieve {
     pub keys: Keys,
     pub output: Output,
+    markers: Markers,
     /// Where each producer's last batch starts, in order. A replica rebuilds their sequences from these.
     last_batches: Vec<Offset>,
     now: Timestamp,
@@ -74,10 +76,16 @@ pub struct Sieve {
 }
 
 impl Sieve {
-    pub fn new(keys: Keys, last_batches: Vec<Offset>, now: Timestamp, new_horizon: Timestamp) -> Self {
+    pub fn new(
+        keys: Keys,
+        markers: Markers,
+        last_batches: Vec<Offset>,
+        now: Timestamp,
+        new_horizon: Timestamp,
+    ) -> Self {
         let summary = Summary::empty(SegmentName::first(Offset(0)));
         let output = Output { summary, differs: false, owed: 0, gathered: Vec::new() };
-        Self { keys, output, last_batches, now, new_horizon, fates: Vec::new(), waiting: Vec::new() }
+        Self { keys, output, markers, last_batches, now, new_horizon, fates: Vec::new(), waiting: Vec::new() }
     }
 
     /// The batches that lie wholly between `from` and the offset returned can be removed unread.
@@ -128,6 +136,35 @@ impl Sieve {
         }
     }
 
+    fn visit_marker(&mut self, batch: Batch, scratch: &mut Scratch) -> Result<(), BatchError> {
+        let (header, stamped) = (batch.header(), horizon::of(batch.header()));
+        if header.record_count() == 0 {
+            return self.keep_none(batch, scratch);
+        }
+        // One on a dirty marker came from the leader, and this replica may have kept more of the transaction.
+        let own = stamped.filter(|_| header.next_offset() <= self.keys.range.start);
+        // A pass with nothing dirty passes over segments, and so cannot know what is left of a transaction.
+        let is_needed = self.markers.needed_by.remove(&header.producer_id()) || self.keys.range.is_empty();
+        let horizon = match own {
+            Some(horizon) if horizon > self.now => own,
+            Some(_) if header.base_offset() < self.markers.removable_below => {
+                return self.keep_none(batch, scratch);
+            }
+            None if is_needed => None,
+            _ => Some(self.new_horizon),
+        };
+        if horizon == stamped {
+            return self.output.push(batch.bytes(), horizon);
+        }
+        let mut copy =
+            horizon.map_or_else(|| horizon::copy_without(header), |at| horizon::copy_with(header, at));
+        for record in batch.records(scratch)? {
+            copy.keep(&record?);
+        }
+        self.output.diverge();
+        self.output.push(&copy.finish_plain(), horizon)
+    }
+
     /// A batch with no records stays if it is a producer's last. So does the last of the cleaned range, since that
     /// is what takes a consumer to the range's end.
     fn keep_none(&mut self, batch: Batch, scratch: &mut Scratch) -> Result<(), BatchError> {
@@ -155,6 +192,9 @@ impl Visitor for Sieve {
         if base >= end {
             return self.output.push(batch.bytes(), None);
         }
+        if header.is_control() {
+            return self.visit_marker(batch, scratch);
+        }
         if base >= start && next <= end && self.keys.first_survivor(base..next).is_none() {
             return self.keep_none(batch, scratch);
         }
@@ -165,6 +205,9 @@ impl Visitor for Sieve {
         self.judge(records.clone(), old_horizon.is_some_and(|horizon| horizon <= self.now))?;
         if self.fates.iter().all(|&fate| fate == Fate::Removed) {
             return self.keep_none(batch, scratch);
+        }
+        if header.is_transactional() {
+            self.markers.needed_by.insert(header.producer_id());
         }
         let needs_horizon = next <= end && self.fates.contains(&Fate::KeptTombstone);
         let horizon = needs_horizon.then(|| old_horizon.unwrap_or(self.new_horizon));

@@ -4,6 +4,7 @@ mod compaction;
 mod power_loss;
 mod reading;
 mod scenarios;
+mod transactions;
 mod truncation;
 
 use std::io;

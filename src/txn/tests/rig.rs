@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::coordination::{Now, Replay, own};
+use crate::coordination::{Now, Replay};
 use crate::txn::*;
 use crate::types::{Producer, ProducerId, Timestamp, TxnProtocol, Verdict};
 
@@ -100,8 +100,6 @@ impl Rig {
     }
 
     pub fn state(&self) -> String {
-        self.coordinator
-            .describe(&own(ID).into())
-            .map_or("none".into(), |it| it.transaction_state.to_string())
+        self.coordinator.describe(ID).map_or("none".into(), |it| it.transaction_state.to_string())
     }
 }

@@ -21,6 +21,7 @@ const POLICY: Compaction = Compaction {
     min_lag: Duration::ZERO,
     max_lag: None,
     min_dirty_ratio: 0.5,
+    keeps_markers: false,
 };
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,32 +1,10 @@
-//! The node's metadata and settings, in a coordinator's terms.
-
-use std::sync::Arc;
+//! The node's settings, in a coordinator's terms.
 
 use crate::config::BrokerConfig;
-use crate::group::{Assignor, MigrationPolicy, Settings, Topic, Topics};
-use crate::metadata;
-use crate::shard::View;
-use crate::types::TopicId;
+use crate::group::{Assignor, MigrationPolicy, Settings};
+use crate::txn;
 
-fn topic(topic: &Arc<metadata::Topic>) -> Topic<'_> {
-    Topic { id: topic.id, name: &topic.name, partitions: topic.partitions.len() as i32 }
-}
-
-impl Topics for View {
-    fn by_name(&self, name: &str) -> Option<Topic<'_>> {
-        self.image.topic_named(name).map(topic)
-    }
-
-    fn by_id(&self, id: TopicId) -> Option<Topic<'_>> {
-        self.image.topic(id).map(topic)
-    }
-
-    fn all(&self) -> Box<dyn Iterator<Item = Topic<'_>> + '_> {
-        Box::new(self.image.topics().map(topic))
-    }
-}
-
-pub fn settings(BrokerConfig { groups, offsets, .. }: &BrokerConfig) -> Settings {
+pub fn of_groups(BrokerConfig { groups, offsets, .. }: &BrokerConfig) -> Settings {
     let assignor =
         |name: &String| [Assignor::Uniform, Assignor::Range].into_iter().find(|it| it.name() == name);
     Settings {
@@ -50,5 +28,14 @@ pub fn settings(BrokerConfig { groups, offsets, .. }: &BrokerConfig) -> Settings
         offset_metadata_max_size: offsets.metadata_max_bytes,
         max_groups: groups.max_groups,
         ..Settings::default()
+    }
+}
+
+pub fn of_transactions(BrokerConfig { transactions, .. }: &BrokerConfig) -> txn::Settings {
+    txn::Settings {
+        max_timeout: transactions.max_timeout,
+        id_expiration: transactions.id_expiration,
+        max_ids: transactions.max_ids,
+        ..txn::Settings::default()
     }
 }
