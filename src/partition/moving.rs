@@ -131,6 +131,10 @@ impl<D: Disk> Replicas<D> {
             while copy.log.end() != source.log.end() || divergence(&*source.log, copy.log_end()).is_some() {
                 copy.copy_step(&source, now()).await?;
             }
+            // The leader's term goes on, and no batch shows these.
+            for producer in source.log.producers() {
+                copy.log.note_marker_serial(producer.id, producer.standing.marker_serial);
+            }
             store.request_sync(&copy.log);
             store.progress().until(|| copy.log.synced() >= copy.log.end()).await;
             copy.log.set_ceiling(source.log.watermark());

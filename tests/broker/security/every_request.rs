@@ -115,10 +115,7 @@ fn each_request_needs_the_rights_of_its_row_and_no_more() {
             let others = rights.iter().copied().filter(|&right| right != lacking);
             (others.chain(near_misses(lacking)).collect(), !lists)
         }));
-        // While transactions are not built, these refuse every transactional id.
-        let unbuilt = [ApiKey::FindCoordinator, ApiKey::InitProducerId].contains(&api.key)
-            && APIS.iter().all(|api| api.key != ApiKey::EndTxn);
-        trials.push((rights.to_vec(), unbuilt));
+        trials.push((rights.to_vec(), false));
         for (granted, expected) in trials {
             grant(&mut admin, &granted);
             for version in
