@@ -107,9 +107,11 @@ def copy_under_faults(cluster: Cluster, copiers: list[Copier], rng: random.Rando
 
 def check_output(cluster: Cluster, target: str, count: int) -> None:
     flags = [f"--bootstrap-server={cluster.address}", f"--topic={target}", "--offset=earliest"]
-    flags += ["--isolation-level=read_committed", "--timeout-ms=15000"]
+    flags += ["--isolation-level=read_committed", "--timeout-ms=8000"]
     for partition in range(PARTITIONS):
-        read = run_tool("consumer.ConsoleConsumer", *flags, f"--partition={partition}").stdout.split()
+        lines = run_tool("consumer.ConsoleConsumer", *flags, f"--partition={partition}").stdout.splitlines()
+        # It also logs the timeout that ends it.
+        read = [line for line in lines if line.isdigit()]
         if read != [str(number) for number in range(count)]:
             first = next((place for place, value in enumerate(read) if value != str(place)), len(read))
             raise HarnessError(f"{target}-{partition} has {len(read)} of {count} records; {first} is wrong")

@@ -41,8 +41,8 @@ class Producer:
         return reply
 
     def init(self, version: int | None = None, **fields: Any) -> Message:
-        fields = {"transactional_id": self.name, "transaction_timeout_ms": self.timeout_ms} | fields
-        return self._adopt(self.s.call("InitProducerId", version, **fields))
+        own: Message = {"transactional_id": self.name, "transaction_timeout_ms": self.timeout_ms}
+        return self._adopt(self.s.call("InitProducerId", version, **own | fields))
 
     def add(self, topic: Topic, *partitions: int, version: int = 3, **fields: Any) -> Message:
         own = (

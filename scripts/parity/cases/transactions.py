@@ -50,7 +50,11 @@ def a_new_producer_fences_the_old_one_in_every_version(s: Session) -> None:
 @case
 def a_stranger_is_refused(s: Session) -> None:
     topic, producer = s.topic(), Producer(s)
-    strangers: list[Message] = [{"producer_id": producer.id + 1}, {"transactional_id": s.name()}, {"transactional_id": ""}]
+    strangers: list[Message] = [
+        {"producer_id": producer.id + 1},
+        {"transactional_id": s.name()},
+        {"transactional_id": ""},
+    ]
     for fields in [*strangers, {"producer_epoch": 1}]:
         for version in [0, 3, 5]:
             producer.add(topic, version=version, **fields)
