@@ -18,6 +18,7 @@ from parity.access import (
     PREFIXED,
     READ,
     TOPIC,
+    TRANSACTION,
     WRITE,
     acl,
     acl_filter,
@@ -217,3 +218,36 @@ def each_right_on_the_cluster(s: Session) -> None:
     for operation in s.each(OPERATIONS | {"idempotent write": IDEMPOTENT_WRITE}):
         with guest(s, acl(operation, CLUSTER)):
             ask_about_cluster(s, topic, refusals)
+
+
+@case
+def each_right_on_a_transaction(s: Session) -> None:
+    topic, group, name = s.topic(), new_group(s), s.name()
+    write, on_group = acl(WRITE, TRANSACTION, name), acl(READ, GROUP, group)
+    variants = {
+        "none": [],
+        "describe": [acl(DESCRIBE, TRANSACTION, name)],
+        "write": [write],
+        "group": [write, on_group],
+        "topic": [write, on_group, acl(ALL, TOPIC, topic.name)],
+    }
+    producer = {"transactional_id": name, "producer_id": 1, "producer_epoch": 0}
+    for acls in s.each(variants):
+        with guest(s, *acls):
+            call = keeping(refusals if acls else None, s)
+            call("FindCoordinator", key_type=1, coordinator_keys=[name])
+            added = {f"v3and_below_{key}": value for key, value in producer.items()}
+            call(
+                "AddPartitionsToTxn",
+                3,
+                **added,
+                v3and_below_topics=[{"name": topic.name, "partitions": [0]}],
+            )
+            call("AddPartitionsToTxn")
+            call("AddOffsetsToTxn", **producer, group_id=group)
+            offsets = [{"name": topic.name, "partitions": [{"committed_offset": 1}]}]
+            call("TxnOffsetCommit", 4, **producer, group_id=group, topics=offsets)
+            call("EndTxn", **producer)
+            call("DescribeTransactions", transactional_ids=[name])
+            call("ListTransactions", producer_id_filters=[1])
+            call("WriteTxnMarkers", markers=[{"topics": [{"name": topic.name, "partition_indexes": [0]}]}])
