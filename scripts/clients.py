@@ -4,7 +4,7 @@
 import argparse
 import contextlib
 
-from harness import Cluster, Kafka, Penstock, penstock_binary, run_script
+from harness import Cluster, Penstock, penstock_binary, run_script
 from harness.security import Authority, Issuer, secured
 from interop.catalog import CLIENTS
 from interop.checks import CHECKS
@@ -29,6 +29,7 @@ def parse() -> argparse.Namespace:
     what.add_argument("--quick", action="store_true", help="only the clients that install and run quickly")
     what.add_argument("--lint", action="store_true", help="lint the Go, JavaScript and Java drivers instead")
     parser.add_argument("--broker", choices=["penstock", "kafka"], default="penstock")
+    parser.add_argument("--cluster", action="store_true", help="on three nodes")
     parser.add_argument("--check", action="append", choices=CHECKS, metavar="ROW", help="only this row")
     options = parser.parse_args()
     if unknown := set(options.names) - {*NAMES, "etl", "txn-etl"}:
@@ -50,13 +51,17 @@ def run_clients(options: argparse.Namespace) -> list[str]:
         authority = Authority()
         issuer = stack.enter_context(Issuer(authority))
         settings, flags = secured(authority, issuer), ("-Xmx512m", issuer.jvm_flag)
-        broker = Kafka(settings, jvm_flags=flags) if options.broker == "kafka" else Penstock(settings)
-        stack.enter_context(broker)
+        size = 3 if options.cluster else 1
+        if options.broker == "kafka":
+            cluster = Cluster.of_kafka(settings, size=size, jvm_flags=flags)
+        else:
+            cluster = Cluster.of_penstock(settings) if options.cluster else Cluster([Penstock(settings)])
+        stack.enter_context(cluster)
         checks = [check for check in CHECKS if check in (options.check or CHECKS)]
-        results = run_matrix(broker, Logins(authority, issuer), clients, checks) if clients else []
-        results += run_etl("TestGroupETL", broker.address, 1) if "etl" in names else []
-        if FAIL in results:
-            print(f"The end of the broker's output:\n{broker.output()[-2000:]}")
+        results = run_matrix(cluster, Logins(authority, issuer), clients, checks) if clients else []
+        results += run_etl("TestGroupETL", cluster.address, size) if "etl" in names else []
+        for node in cluster.nodes if FAIL in results else []:
+            print(f"The end of the output of {node.address}:\n{node.output()[-2000:]}")
     if "txn-etl" in names:
         with Cluster.of_kafka() if options.broker == "kafka" else Cluster.of_penstock() as cluster:
             results += run_etl("TestTxnEtl", cluster.address, 3)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures Penstock beside Apache Kafka, and fails if a ratio misses its target.
 
-It needs two idle cores, Java, Maven and a Rust toolchain. docs/commands.md describes the method.
+It needs two idle cores, Java, Maven and a Rust toolchain. docs/performance.md describes the method.
 """
 
 import argparse

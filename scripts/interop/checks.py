@@ -6,7 +6,7 @@ import itertools
 import time
 from collections.abc import Callable, Sequence
 
-from harness import Broker, HarnessError, wait_until
+from harness import Cluster, HarnessError, wait_until
 from harness.security import LOGIN_SECONDS
 from interop.catalog import Client
 from interop.driver import PATIENCE, Driver, Member, Record
@@ -21,11 +21,13 @@ SETTING, VALUE = "retention.ms", "123456789"
 class Trial(contextlib.ExitStack):
     """One check of one client. `name` is that of both its topic and its group."""
 
-    def __init__(self, broker: Broker, logins: Logins, client: Client, check: str) -> None:
+    def __init__(self, cluster: Cluster, logins: Logins, client: Client, check: str) -> None:
         super().__init__()
         self.client = client
         self.name = f"{client.name}-{check}".replace(" ", "-")
-        self.witness = Witness(broker)
+        self.witness = Witness(cluster)
+        # Clients must find the other nodes by themselves.
+        broker = cluster.nodes[0]
         self._command = [*client.program(), broker.address, client.mode]
         if listener := LISTENERS.get(check):
             variables = logins.variables(listener, self.name)

@@ -3,7 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import Broker, HarnessError
+from harness import Cluster, HarnessError
 from interop.catalog import Client
 from interop.checks import CHECKS, Trial
 from interop.logins import Logins
@@ -13,13 +13,13 @@ PASS, FAIL, LACKING, UNTRIED = "pass", "FAIL", "not offered", "not tried"
 AT_ONCE = 4
 
 
-def outcome(broker: Broker, logins: Logins, client: Client, check: str) -> str:
+def outcome(cluster: Cluster, logins: Logins, client: Client, check: str) -> str:
     if check in client.lacks:
         return LACKING
     if check in client.untried:
         return UNTRIED
     try:
-        with Trial(broker, logins, client, check) as trial:
+        with Trial(cluster, logins, client, check) as trial:
             CHECKS[check](trial)
     except (HarnessError, OSError, ValueError) as error:
         print(f"FAIL {client.name}, {check}: {error}", file=sys.stderr)
@@ -33,12 +33,12 @@ def print_table(rows: list[list[str]]) -> None:
         print("|", " | ".join(map(str.ljust, row, widths)), "|")
 
 
-def run_matrix(broker: Broker, logins: Logins, clients: list[Client], checks: list[str]) -> list[str]:
+def run_matrix(cluster: Cluster, logins: Logins, clients: list[Client], checks: list[str]) -> list[str]:
     """Returns the outcome of every cell."""
     pool = ThreadPoolExecutor(AT_ONCE)
     try:
         cells = [
-            [pool.submit(outcome, broker, logins, client, check) for client in clients] for check in checks
+            [pool.submit(outcome, cluster, logins, client, check) for client in clients] for check in checks
         ]
         results = [[cell.result() for cell in row] for row in cells]
     finally:

@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from harness import Broker, HarnessError, penstock_binary, run
+from harness import Broker, Cluster, HarnessError, penstock_binary, run
 from harness.broker import LOOPBACK
 from harness.security import PASSWORD
 from interop.driver import Record
@@ -26,11 +26,11 @@ class Batch(NamedTuple):
 
 
 class Witness:
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
 
     def _command(self, *words: str, stdin: str = "") -> list[Any]:
-        done = run([penstock_binary(), *words, "--json", "--brokers", self._broker.address], stdin=stdin)
+        done = run([penstock_binary(), *words, "--json", "--brokers", self._cluster.address], stdin=stdin)
         return [json.loads(line) for line in done.stdout.splitlines()]
 
     def create(self, topic: str, partitions: int, *settings: str) -> None:
@@ -66,7 +66,8 @@ class Witness:
     def batches(self, topic: str, partition: int) -> Iterator[Batch]:
         """The batches in a partition's first megabyte, as they are stored."""
         request = struct.pack(">iiiibih", -1, 0, 0, 1 << 20, 0, 1, len(topic)) + topic.encode()
-        reply = self._call(FETCH, 4, request + struct.pack(">iiqi", 1, partition, 0, 1 << 20))
+        leader = self._cluster.nodes[self.describe(topic)["partitions"][partition]["leader"] - 1]
+        reply = self._call(leader, FETCH, 4, request + struct.pack(">iiqi", 1, partition, 0, 1 << 20))
         layout = struct.Struct(f">14x{len(topic)}x4xh16xii")
         error, _aborted, size = layout.unpack_from(reply)
         if error or layout.size + size != len(reply):
@@ -84,11 +85,12 @@ class Witness:
             return bytes([len(text) + 1]) + text.encode()
 
         # No tags in the header, no filter on states, one type, no tags.
-        return compact(group) in self._call(LIST_GROUPS, 5, b"\0\1\2" + compact(protocol) + b"\0")
+        request = b"\0\1\2" + compact(protocol) + b"\0"
+        return any(compact(group) in self._call(node, LIST_GROUPS, 5, request) for node in self._cluster.nodes)
 
-    def _call(self, key: int, version: int, body: bytes) -> bytes:
+    def _call(self, node: Broker, key: int, version: int, body: bytes) -> bytes:
         request = struct.pack(">hhih", key, version, 0, -1) + body
-        with socket.create_connection((LOOPBACK, self._broker.port), timeout=30) as connection:
+        with socket.create_connection((LOOPBACK, node.port), timeout=30) as connection:
             connection.sendall(struct.pack(">i", len(request)) + request)
             stream = connection.makefile("rb")
             reply = stream.read(int.from_bytes(stream.read(4)))

@@ -236,7 +236,7 @@ impl<D: Disk> Partition<D> {
     /// Deletes the records below `offset`, or all with `NONE`, and returns the new start. A checkpoint must follow.
     pub fn delete_before(&self, offset: Offset) -> Result<Offset, ErrorCode> {
         let offset = if offset == Offset::NONE { self.high_watermark() } else { offset };
-        if !self.config.borrow().delete {
+        if self.config.borrow().compact && !self.config.borrow().delete {
             return Err(ErrorCode::PolicyViolation);
         }
         if !self.is_established() {

@@ -17,6 +17,7 @@ mod layers;
 mod membership;
 mod producing;
 mod quorum;
+mod replicas;
 mod reshaping;
 mod resources;
 mod restarts;

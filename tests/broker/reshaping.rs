@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::commands::{column, fails, json_of, ok, run};
 use crate::harness::cluster::Cluster;
+use crate::harness::ledger::Ledger;
 use crate::harness::requests::{batch, text};
 use crate::harness::{Broker, ErrorCode, wait_for, wait_until};
 
@@ -89,6 +90,28 @@ fn a_new_broker_gets_its_share_and_takes_the_place_of_a_retired_voter() {
     await_loads(asked, json!([[2, 4, 12], [3, 4, 12], [4, 4, 12]]));
     await_status(asked, "voters", json!([2, 3, 4]));
     assert_holds(asked, &lines);
+}
+
+#[test]
+fn every_reshaping_under_load_keeps_each_acknowledged_record() {
+    let mut cluster = Cluster::unstarted(4, 3, &["offsets.topic.num.partitions=1"]);
+    let flags = std::mem::take(&mut cluster[1].flags);
+    cluster[1].start();
+    let ledger = Ledger::open(&cluster, &[]);
+    cluster[1].stop(Signal::TERM);
+    cluster[1].flags = flags;
+    cluster.start(1..=3);
+    let reshape = |cluster: &Cluster, words: &str| {
+        ok(&cluster[2], &format!("cluster {words}"));
+        ledger.await_progress();
+    };
+    reshape(&cluster, "wait");
+    reshape(&cluster, "balance -t ledger -r 3");
+    cluster.start([4]);
+    for words in ["balance --throttle 100MB", "voter add 4", "retire 1", "balance -t ledger -r 2", "voter remove 3"] {
+        reshape(&cluster, words);
+    }
+    ledger.check();
 }
 
 #[test]

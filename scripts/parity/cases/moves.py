@@ -53,6 +53,40 @@ def a_lone_node_needs_no_election(s: Session) -> None:
 
 
 @case
+def replicas_move_only_to_a_directory_that_the_node_has(s: Session) -> None:
+    known = {"name": s.topic().name, "partitions": [0]}
+    with s.unrecorded():
+        [own] = s.call("DescribeLogDirs", topics=[])["results"]
+    for version in s.versions["AlterReplicaLogDirs"]:
+        s.call("AlterReplicaLogDirs", version, dirs=[{"path": own["log_dir"], "topics": [known]}])
+        s.call("AlterReplicaLogDirs", version, dirs=[{"path": "/elsewhere", "topics": [known]}])
+    missing = {"name": MISSING.name, "partitions": [0]}
+    s.call("AlterReplicaLogDirs", dirs=[{"path": own["log_dir"], "topics": [missing]}])
+
+
+@case
+def a_lone_node_is_its_own_quorum(s: Session) -> None:
+    def members(reply: Message) -> Message:
+        [quorum] = reply["topics"][0]["partitions"]
+        voters = [voter["replica_id"] for voter in quorum["current_voters"]]
+        return {"error": quorum["error_code"], "leader": quorum["leader_id"], "voters": voters}
+
+    topics = [{"topic_name": "__cluster_metadata", "partitions": [{"partition_index": 0}]}]
+    for version in s.versions["DescribeQuorum"]:
+        s.call("DescribeQuorum", version, keep=members, topics=topics)
+
+
+@case
+def another_cluster_cannot_change_the_voters(s: Session) -> None:
+    def error(reply: Message) -> Message:
+        return {"error": reply["error_code"]}
+
+    for api in ("AddRaftVoter", "RemoveRaftVoter"):
+        for version in s.versions[api]:
+            s.call(api, version, keep=error, cluster_id="AAAAAAAAAAAAAAAAAAAAAQ", voter_id=7)
+
+
+@case
 def an_unknown_broker_cannot_be_unregistered(s: Session) -> None:
     for broker in s.each({"unknown": 7, "negative": -1}):
         s.call("UnregisterBroker", broker_id=broker)

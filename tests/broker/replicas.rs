@@ -1,0 +1,55 @@
+//! What a client gets from a node that follows a partition, and what the followers take from their leader.
+
+use crate::commands::ok;
+use crate::harness::cluster::{Cluster, others};
+use crate::harness::requests::{batch, fetch, fetched, text};
+use crate::harness::{ErrorCode, wait_for, wait_until};
+
+/// Makes the topic `t` with three records in its one partition, and returns its leader.
+fn filled(cluster: &Cluster) -> i32 {
+    cluster[1].connect().create_topic("t", 1, &[]);
+    let leader = cluster[1].connect().metadata().topics[0].partitions[0].leader_id.0;
+    for offset in 0..3 {
+        assert_eq!(cluster[leader].connect().produce("t", 0, batch("value")), Ok(offset));
+    }
+    leader
+}
+
+#[test]
+fn a_follower_refuses_clients_and_names_the_leader() {
+    let cluster = Cluster::new();
+    let leader = filled(&cluster);
+    let mut follower = cluster[others(leader)[0]].connect();
+    assert_eq!(follower.produce("t", 0, batch("value")), Err(ErrorCode::NotLeaderOrFollower));
+    let refused = follower.call(&fetch("t", [(0, 0)])).responses.remove(0).partitions.remove(0);
+    assert_eq!(refused.error_code, ErrorCode::NotLeaderOrFollower.code());
+    assert_eq!((refused.current_leader.leader_id.0, refused.current_leader.leader_epoch), (leader, 0));
+}
+
+#[test]
+fn a_consumer_is_sent_to_the_replica_in_its_rack_and_reads_there() {
+    let selector = "replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector";
+    let mut cluster = Cluster::unstarted(3, 3, &[selector]);
+    for id in 1..=3 {
+        cluster[id].flags.insert("rack", format!("rack-{id}"));
+    }
+    cluster.start(1..=3);
+    let leader = filled(&cluster);
+    let nearby = others(leader)[0];
+    let request = fetch("t", [(0, 0)]).with_rack_id(text(&format!("rack-{nearby}")));
+    let sent_on = cluster[leader].connect().call(&request).responses.remove(0).partitions.remove(0);
+    assert_eq!((sent_on.preferred_read_replica.0, sent_on.records.unwrap().len()), (nearby, 0));
+    let all = cluster[leader].connect().fetch("t", 0, 0);
+    wait_until("the follower serves all three", || fetched(cluster[nearby].connect().call(&request)) == [all.clone()]);
+}
+
+#[test]
+fn deleted_records_stay_deleted_under_the_next_leader() {
+    let mut cluster = Cluster::new();
+    let leader = filled(&cluster);
+    assert_eq!(cluster[leader].connect().delete_records("t", 0, 2), Ok(2));
+    cluster[leader].kill();
+    let start = |id: i32| cluster[id].connect().list_offset("t", 0, -2).ok();
+    assert_eq!(wait_for("a new leader", || others(leader).into_iter().find_map(start)), 2);
+    assert_eq!(ok(&cluster[others(leader)[0]], "consume t"), "value\n");
+}
