@@ -16,6 +16,8 @@ pub const ITERATIONS: RangeInclusive<u32> = 4096..=16_384;
 
 /// Salts are text of this length, like those of Kafka's tools.
 pub const SALT_LEN: usize = 26;
+/// Several copies of a stranger's first message are kept until its second. The longest name fits twice, escaped.
+const MAX_HELLO_BYTES: usize = 8 << 10;
 const MALFORMED: &str = "the SCRAM message is malformed";
 
 fn algorithms(scram: Scram) -> (hmac::Algorithm, pbkdf2::Algorithm) {
@@ -90,6 +92,9 @@ pub struct Hello {
 
 impl Hello {
     pub fn parse(message: &str) -> Result<Self, &'static str> {
+        if message.len() > MAX_HELLO_BYTES {
+            return Err("the first SCRAM message is longer than 8 KiB");
+        }
         let [binding, acting_as, bare] =
             Vec::from_iter(message.splitn(3, ',')).try_into().map_err(|_| MALFORMED)?;
         let [user, nonce] = attributes(bare, ["n=", "r="])?;

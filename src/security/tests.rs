@@ -131,6 +131,13 @@ fn first_messages_carry_odd_names_and_extensions_but_no_second_identity() {
 }
 
 #[test]
+fn a_first_message_has_room_for_the_longest_name_but_not_for_a_huge_nonce() {
+    let name = "=2C".repeat(1024);
+    assert!(scram::Hello::parse(&format!("n,a={name},n={name},r={}", "x".repeat(1024))).is_ok());
+    assert!(scram::Hello::parse(&format!("n,,n=a,r={}", "x".repeat(8 << 10))).is_err());
+}
+
+#[test]
 fn an_unknown_user_gets_the_same_plausible_salt_from_every_node() {
     let mut access = Access::default();
     let real = scram::credential(Scram::Sha256, b"salted", scram::fresh_text().as_bytes(), 8192);
