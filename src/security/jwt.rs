@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use ring::signature::{self, RsaPublicKeyComponents, UnparsedPublicKey, VerificationAlgorithm};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::config::TokenConfig;
@@ -85,13 +86,14 @@ impl Keys {
 struct Header {
     alg: String,
     kid: Option<String>,
-    crit: Option<Value>,
+    crit: Option<IgnoredAny>,
 }
 
 /// One that is not yet checked.
 pub struct Token {
     header: Header,
-    claims: Value,
+    /// Parsed only once the signature holds, since a tree of JSON can take ninety times the memory of its text.
+    claims: Vec<u8>,
     signed: String,
     signature: Vec<u8>,
 }
@@ -112,7 +114,7 @@ impl Token {
                 header: serde_json::from_slice(&decode(header)?)
                     .ok()
                     .filter(|it: &Header| it.crit.is_none())?,
-                claims: serde_json::from_slice(&decode(claims)?).ok()?,
+                claims: decode(claims)?,
                 signed: signed.to_owned(),
                 signature: decode(signature)?,
             })
@@ -124,7 +126,8 @@ impl Token {
         let signs = |key: &Key| key.verify(&self.header.alg, self.signed.as_bytes(), &self.signature);
         keys.candidates(self).find_map(signs).ok_or("none of the issuer's keys has signed the token")?;
 
-        let (claims, now, skew) = (&self.claims, now.0 as f64 / 1000.0, config.clock_skew.as_secs_f64());
+        let claims: Value = serde_json::from_slice(&self.claims).map_err(|_| "the token is not JSON")?;
+        let (now, skew) = (now.0 as f64 / 1000.0, config.clock_skew.as_secs_f64());
         let left = claims["exp"].as_f64().ok_or("the token has no expiry")? - now;
         let audiences = claims["aud"].as_array().map_or(std::slice::from_ref(&claims["aud"]), Vec::as_slice);
         let is_ours = |audience: &Value| config.audiences.iter().any(|ours| audience == ours);

@@ -221,6 +221,9 @@ fn a_token_needs_its_signature_issuer_audience_and_time() {
     );
     assert_eq!(check(&key, "EdDSA", "exp", json!(990)).unwrap().left, Duration::from_secs(20));
     assert!(check(&key, "EdDSA", "exp", json!(1e300)).is_ok());
+    let forged = Token::parse(&format!("{}.{}.", encode(br#"{"alg":"EdDSA"}"#), encode(b"not JSON")));
+    let cause = forged.unwrap().verify(&keys, &config, Timestamp(0)).unwrap_err();
+    assert!(cause.contains("has signed"), "claims are read only after the signature");
     for (key, algorithm, claim, value, cause) in [
         (&other, "EdDSA", "jti", json!(1), "has signed"),
         (&key, "none", "jti", json!(1), "has signed"),
