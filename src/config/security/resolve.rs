@@ -93,17 +93,27 @@ impl Settings {
 /// A misspelt prefix would leave a listener without the protection that was meant for it.
 fn check_owners(layers: Layers, listeners: impl Iterator<Item = String>) -> Result<(), Failure> {
     let mapped = mapped_protocols(layers).into_iter().map(|(name, _)| name);
-    let owners = listeners.chain(mapped).chain(layers.list(CONTROLLER_LISTENERS)).flat_map(|name| {
-        let mechanisms = Mechanism::ALL.map(|mechanism| format!("{name}.{}", mechanism.name()));
-        mechanisms.into_iter().chain([name])
-    });
-    let owners: Vec<String> = owners.map(|owner| folded(&owner)).collect();
-    let is_stray =
-        |name: &&String| of_listener(name).is_some_and(|(_, owner)| !owners.contains(&folded(owner)));
+    let names = listeners.chain(mapped).chain(layers.list(CONTROLLER_LISTENERS));
+    let listeners: Vec<String> = names.map(|name| folded(&name)).collect();
+    let mechanisms: Vec<String> = listeners
+        .iter()
+        .flat_map(|name| Mechanism::ALL.map(|mechanism| format!("{name}.{}", folded(mechanism.name()))))
+        .collect();
+    let is_stray = |name: &&String| {
+        let Some((setting, owner)) = of_listener(name) else { return false };
+        let owner = folded(owner);
+        !listeners.contains(&owner) && (precedes_mechanism(setting) || !mechanisms.contains(&owner))
+    };
     layers.at_start.keys().find(is_stray).map_or(Ok(()), |name| {
         Err(Failure::new(format!("{} belongs to no listener or mechanism", quoted(name)))
-            .help("after listener.name. comes a name from listeners, and then perhaps a mechanism"))
+            .help("after listener.name. comes a name from listeners, and for a login perhaps a mechanism"))
     })
+}
+
+/// Whether the setting counts before a client has named its mechanism.
+fn precedes_mechanism(setting: &Setting) -> bool {
+    setting.broker.is_some_and(|name| name.starts_with("ssl."))
+        || [MECHANISMS.broker, LOGIN_MAX_BYTES.broker].contains(&setting.broker)
 }
 
 fn super_users(layers: Layers) -> Result<Vec<String>, Failure> {

@@ -63,6 +63,8 @@ fn what_cannot_be_honoured_is_refused_without_its_secrets() {
         ("listeners=SSL://:1\nssl.keystore.location=/a\nssl.client.auth=required", "no authority"),
         ("listener.security.protocol.map=PLAINTEXT:TLS", "not a protocol"),
         ("listener.name.plantext.ssl.client.auth=required", "belongs to no listener"),
+        ("listener.name.plaintext.plain.ssl.client.auth=required", "belongs to no listener"),
+        ("listener.name.plaintext.plain.sasl.enabled.mechanisms=PLAIN", "belongs to no listener"),
         ("authorizer.class.name=com.example.Ranger", "StandardAuthorizer"),
         ("principal.builder.class=com.example.Builder", "cannot be honoured"),
         ("super.users=User:a,User:b", "not one principal"),
