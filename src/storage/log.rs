@@ -60,7 +60,12 @@ impl Facts {
     fn note_transactional(&mut self, batch: Batch, turn: Option<Turn>) {
         let marker = Marker::read(batch);
         if let Some(Marker { producer, coordinator_epoch, .. }) = marker {
-            self.producers.amend(producer.id, |standing| standing.coordinator_epoch = coordinator_epoch);
+            self.producers.amend(producer.id, |standing| {
+                // Each coordinator counts for itself, and a follower does not learn the new one's numbers.
+                if standing.coordinator_epoch != coordinator_epoch {
+                    (standing.coordinator_epoch, standing.marker_serial) = (coordinator_epoch, 0);
+                }
+            });
         }
         match turn {
             Some(Turn::Begins(first)) => self.transactions.begin(first),

@@ -246,3 +246,18 @@ fn a_producer_with_an_open_transaction_is_never_forgotten() {
     log.forget_producers_quiet_since(NOW + HOUR);
     assert!(log.producer(ProducerId(1)).is_none());
 }
+
+#[test]
+fn a_serial_number_does_not_outlive_its_coordinator() {
+    let node = Node::start(&SimDisk::new(1));
+    let (log, producer) = (node.log(0), Producer::new(1, 0));
+    let serial_after_marker_of = |epoch| {
+        let marker = Marker { producer, verdict: Verdict::Commit, coordinator_epoch: LeaderEpoch(epoch) };
+        node.append(0, marker.batch(NOW), NOW);
+        log.producer(producer.id).unwrap().marker_serial
+    };
+    assert_eq!(serial_after_marker_of(3), 0);
+    log.note_marker_serial(producer.id, 1000);
+    assert_eq!(serial_after_marker_of(3), 1000);
+    assert_eq!(serial_after_marker_of(4), 0);
+}
