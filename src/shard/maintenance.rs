@@ -47,7 +47,9 @@ impl Shard {
     async fn compact(&self) -> bool {
         let (cleaner, mut pace) = (self.view().settings.broker().cleaner.clone(), Pace::default());
         let due = |partition: &Partition| {
-            let policy = partition.compaction().filter(|_| cleaner.enabled)?;
+            // A copy in another directory needs the markers and tombstones of the records that it has.
+            let stays = self.replicas.moving_to(partition.log.id).is_none();
+            let policy = partition.compaction().filter(|_| cleaner.enabled && stays)?;
             Some((partition.store.compaction_urgency(&partition.log, &policy, Timestamp::now())?, policy))
         };
         let mut dirty = Vec::new();
