@@ -48,7 +48,9 @@ impl Machine for Coordinator {
 
     fn dispatch(&mut self, host: &Rc<Hosted<Self>>) {
         while let Some((ending, shard)) = self.poll_ending().zip(host.shard.upgrade()) {
-            spawn(shard.finish(host.clone(), ending));
+            // A coordinator that is loaded again in the same term finds this transaction, and starts over.
+            let loaded = host.work.borrow().subscribe();
+            spawn(shard.finish(host.clone(), ending, loaded));
         }
     }
 
@@ -96,10 +98,14 @@ impl Shard {
     }
 
     /// Writes a transaction's markers once its verdict is committed. If the term ends first, the next coordinator does.
-    async fn finish(self: Rc<Self>, host: Rc<Hosted<Coordinator>>, ending: Ending) {
+    async fn finish(
+        self: Rc<Self>,
+        host: Rc<Hosted<Coordinator>>,
+        ending: Ending,
+        loaded: watch::Receiver<()>,
+    ) {
         let Ending { id, producer, verdict, protocol, partitions } = ending;
-        // A coordinator that is loaded again in the same term finds this transaction, and starts over.
-        let (decided, loaded) = (host.last_write.borrow().clone(), host.work.borrow().subscribe());
+        let decided = host.last_write.borrow().clone();
         let is_wanted = || host.is_current() && loaded.has_changed().is_ok();
         while decided.redeem().await.is_err() && is_wanted() {
             self.pause_for_news(&self.view(), RESEND.1).await;
