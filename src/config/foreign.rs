@@ -1,6 +1,8 @@
 //! Kafka's broker settings that are not in our table. Knowing them tells a misspelling from a setting that
 //! has no meaning here, and both from one that asks for protection which we cannot give.
 
+use super::table;
+
 const IGNORED: &str = include_str!("kafka_ignored.txt");
 const SECURITY: &str = include_str!("kafka_security.txt");
 
@@ -36,6 +38,13 @@ pub fn asks_for_nothing(value: &str) -> bool {
         "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator",
     ];
     BUILT_IN.contains(&value)
+}
+
+/// Whether `name` gives a listener a setting that neither we nor Kafka have.
+pub fn is_misspelt_for_listener(name: &str) -> bool {
+    let Some(rest) = name.strip_prefix("listener.name.") else { return false };
+    let mut known = names().chain(table::all().filter_map(|setting| setting.broker));
+    !known.any(|each| rest.ends_with(each)) && !IGNORED_PREFIXES.iter().any(|&family| rest.contains(family))
 }
 
 pub fn classify(name: &str) -> Option<Foreign> {

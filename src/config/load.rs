@@ -141,7 +141,7 @@ fn parse(given: Source, notes: &mut Vec<String>) -> Result<Overrides, Failure> {
         let refuse = |problem: String| Failure::new(format!("{problem} ({place})"));
         let value = value.trim();
         let setting = Scope::Broker.find(&name).or(of_listener(&name).map(|(setting, _)| setting));
-        match (setting, foreign::classify(&name)) {
+        match (setting, foreign::classify(&name).filter(|_| !foreign::is_misspelt_for_listener(&name))) {
             (Some(_), _) if value.contains(char::REPLACEMENT_CHARACTER) => {
                 return Err(refuse(format!("the value of {name} is not UTF-8")).help("save it as UTF-8"));
             }

@@ -65,6 +65,7 @@ fn what_cannot_be_honoured_is_refused_without_its_secrets() {
         ("listener.name.plantext.ssl.client.auth=required", "belongs to no listener"),
         ("listener.name.plaintext.plain.ssl.client.auth=required", "belongs to no listener"),
         ("listener.name.plaintext.plain.sasl.enabled.mechanisms=PLAIN", "belongs to no listener"),
+        ("listener.name.plaintext.ssl.client.auht=required", "is not a setting"),
         ("authorizer.class.name=com.example.Ranger", "StandardAuthorizer"),
         ("principal.builder.class=com.example.Builder", "cannot be honoured"),
         ("super.users=User:a,User:b", "not one principal"),
