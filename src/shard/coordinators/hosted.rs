@@ -10,9 +10,12 @@ use super::Machine;
 use crate::coordination::{Now, Records};
 use crate::group::Context;
 use crate::partition::{Partition, Receipt};
-use crate::runtime::{Condition, spawn, timeout_at};
+use crate::runtime::{Condition, sleep, spawn, timeout_at};
 use crate::shard::{Shard, View};
 use crate::types::{ErrorCode, LeaderEpoch, Refusal, Timestamp};
+
+/// A read may have failed for a passing reason, such as a lack of descriptors.
+const RELOAD_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Hosted<M: Machine> {
     pub shard: Weak<Shard>,
@@ -147,7 +150,9 @@ impl<M: Machine> Hosted<M> {
                     Ok(loader) => self.install(&shard, loader),
                     Err(error) => {
                         tracing::error!("cannot load partition {} of {}: {error}", self.index(), M::TOPIC);
-                        return self.unload(ErrorCode::CoordinatorNotAvailable);
+                        self.unload(ErrorCode::CoordinatorNotAvailable);
+                        sleep(RELOAD_AFTER).await;
+                        continue;
                     }
                 }
             }
