@@ -86,7 +86,9 @@ class Witness:
 
         # No tags in the header, no filter on states, one type, no tags.
         request = b"\0\1\2" + compact(protocol) + b"\0"
-        return any(compact(group) in self._call(node, LIST_GROUPS, 5, request) for node in self._cluster.nodes)
+        return any(
+            compact(group) in self._call(node, LIST_GROUPS, 5, request) for node in self._cluster.nodes
+        )
 
     def _call(self, node: Broker, key: int, version: int, body: bytes) -> bytes:
         request = struct.pack(">hhih", key, version, 0, -1) + body

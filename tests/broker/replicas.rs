@@ -40,7 +40,9 @@ fn a_consumer_is_sent_to_the_replica_in_its_rack_and_reads_there() {
     let sent_on = cluster[leader].connect().call(&request).responses.remove(0).partitions.remove(0);
     assert_eq!((sent_on.preferred_read_replica.0, sent_on.records.unwrap().len()), (nearby, 0));
     let all = cluster[leader].connect().fetch("t", 0, 0);
-    wait_until("the follower serves all three", || fetched(cluster[nearby].connect().call(&request)) == [all.clone()]);
+    wait_until("the follower serves all three", || {
+        fetched(cluster[nearby].connect().call(&request)) == [all.clone()]
+    });
 }
 
 #[test]

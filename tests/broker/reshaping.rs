@@ -108,7 +108,9 @@ fn every_reshaping_under_load_keeps_each_acknowledged_record() {
     reshape(&cluster, "wait");
     reshape(&cluster, "balance -t ledger -r 3");
     cluster.start([4]);
-    for words in ["balance --throttle 100MB", "voter add 4", "retire 1", "balance -t ledger -r 2", "voter remove 3"] {
+    for words in
+        ["balance --throttle 100MB", "voter add 4", "retire 1", "balance -t ledger -r 2", "voter remove 3"]
+    {
         reshape(&cluster, words);
     }
     ledger.check();
