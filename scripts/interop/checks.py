@@ -166,7 +166,8 @@ def create_topic(trial: Trial) -> None:
 
 def describe_topic(trial: Trial) -> None:
     trial.create()
-    wanted = [[str(partition), "1"] for partition in PARTITIONS]
+    leaders = [each["leader"] for each in trial.witness.describe(trial.name)["partitions"]]
+    wanted = [[str(partition), str(leaders[partition])] for partition in PARTITIONS]
     expect("partitions and leaders", sorted(trial.driver.ask("partitions", trial.name)), wanted)
 
 
