@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	. "drivers/driver"
 
@@ -125,6 +126,8 @@ func (client) Consume(ctx context.Context, topic, group string, limit int) {
 	config := settings()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	config.Consumer.Offsets.AutoCommit.Enable = false
+	// sarama has one connection to each broker, so each commit waits for the fetch ahead of it.
+	config.Consumer.MaxWaitTime = 20 * time.Millisecond
 	consumer := Must(sarama.NewConsumerGroup(brokers, group, config))
 	ctx, finish := context.WithCancel(ctx)
 	defer finish()
