@@ -21,7 +21,7 @@ pub async fn handle(call: &Call, request: DescribeProducersRequest) -> DescribeP
         })
     });
     let producers =
-        call.shard.on_owners(targets.collect(), async |_, partition, ()| Ok(partition.log.producers()));
+        call.shard.on_replicas(targets.collect(), async |_, partition, ()| Ok(partition.log.producers()));
     let mut outcomes = producers.await.into_iter();
 
     let topics = topics.into_iter().map(|(name, indexes)| {

@@ -1,8 +1,11 @@
 //! What a client gets from a node that follows a partition, and what the followers take from their leader.
 
+use kafka_protocol::messages::DescribeProducersRequest;
+use kafka_protocol::messages::describe_producers_request::TopicRequest;
+
 use crate::commands::ok;
 use crate::harness::cluster::{Cluster, others};
-use crate::harness::requests::{batch, fetch, fetched, text};
+use crate::harness::requests::{batch, fetch, fetched, name, text};
 use crate::harness::{ErrorCode, wait_for, wait_until};
 
 /// Makes the topic `t` with three records in its one partition, and returns its leader.
@@ -24,6 +27,16 @@ fn a_follower_refuses_clients_and_names_the_leader() {
     let refused = follower.call(&fetch("t", [(0, 0)])).responses.remove(0).partitions.remove(0);
     assert_eq!(refused.error_code, ErrorCode::NotLeaderOrFollower.code());
     assert_eq!((refused.current_leader.leader_id.0, refused.current_leader.leader_epoch), (leader, 0));
+}
+
+#[test]
+fn a_follower_describes_its_producers_since_kafkas_tools_ask_every_replica() {
+    let cluster = Cluster::new();
+    let follower = others(filled(&cluster))[0];
+    let topic = TopicRequest::default().with_name(name("t")).with_partition_indexes(vec![0]);
+    let reply =
+        cluster[follower].connect().call(&DescribeProducersRequest::default().with_topics(vec![topic]));
+    assert_eq!(reply.topics[0].partitions[0].error_code, 0);
 }
 
 #[test]

@@ -28,6 +28,7 @@ spoken! {
     DeleteTopicsRequest = 5,
     DescribeGroupsRequest = 5,
     DescribeLogDirsRequest = 4,
+    DescribeProducersRequest = 0,
     DescribeQuorumRequest = 2,
     FetchRequest = 12,
     FindCoordinatorRequest = 3,
