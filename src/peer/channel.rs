@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use socket2::{SockRef, TcpKeepalive};
 
 use super::Detached;
+use super::frame::invalid;
 use crate::runtime::{File, Socket};
 use crate::storage::{FileRange, Records};
 
@@ -31,10 +32,6 @@ const SILENCE: Duration = Duration::from_secs(5);
 pub struct Channel {
     socket: Socket,
     max_frame: usize,
-}
-
-pub(super) fn invalid(problem: impl ToString) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, problem.to_string())
 }
 
 /// Adds a frame to `into`, but for its last `payload` bytes.
@@ -136,6 +133,7 @@ impl Frames<'_> {
                 return Ok(buffer.split_to(size));
             }
             if buffer.is_empty() {
+                // An idle stream must not pin its last frame's memory.
                 *buffer = BytesMut::new();
                 *buffer = Some(socket.receive().await?)
                     .filter(|it| !it.is_empty())

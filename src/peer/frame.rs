@@ -44,6 +44,6 @@ fn within(length: usize, limit: usize) -> io::Result<usize> {
     Ok(length)
 }
 
-fn invalid(problem: String) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, problem)
+pub(super) fn invalid(problem: impl ToString) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, problem.to_string())
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::channel::{Channel, Frames, invalid};
+use super::channel::{Channel, Frames};
+use super::frame::invalid;
 use crate::partition::{Received, Reported, Sent};
 use crate::replication::Push;
 use crate::runtime::File;
