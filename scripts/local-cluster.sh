@@ -16,7 +16,7 @@ trap 'kill "${nodes[@]}" 2>/dev/null || true; wait' EXIT
 trap 'exit 0' INT TERM
 for id in 1 2 3; do
     "$PENSTOCK" serve --node-id "$id" --data-dir "${CLUSTER_DIR:-penstock-cluster}/$id" --cores 1 \
-        --listen "127.0.0.1:${id}9092" --peer-listen "127.0.0.1:${id}9093" \
+        --listen "127.0.0.1:${id}9092" --peer-listen "127.0.0.1:${id}9093" --set "http.listen=127.0.0.1:${id}9095" \
         --peers 1@127.0.0.1:19093,2@127.0.0.1:29093,3@127.0.0.1:39093 "$@" \
         > >(trap '' INT TERM; exec sed -u "s/^/node $id: /") 2>&1 &
     nodes+=($!)

@@ -4,6 +4,7 @@
 
 // Words.
 pub mod config;
+pub mod metrics;
 pub mod types;
 
 // Bytes.
@@ -36,5 +37,6 @@ pub mod shard;
 // Program.
 pub mod bench;
 pub mod cli;
+pub mod console;
 pub mod host;
 pub mod node;

@@ -1,6 +1,7 @@
 """A broker process with a port and a folder of its own."""
 
 import contextlib
+import os
 import shutil
 import signal
 import socket
@@ -44,6 +45,7 @@ class Broker(ABC):
     def __init__(self, settings: Mapping[str, str] | None, cpu: int | None, parent: Path | None) -> None:
         self.settings = dict(settings or {})
         self.cpu = cpu
+        self.variables: dict[str, str] = {}
         self.host = LOOPBACK
         self.port = free_port()
         self.address = f"{LOOPBACK}:{self.port}"
@@ -91,7 +93,9 @@ class Broker(ABC):
         if shutil.which(command[0]) is None:
             raise HarnessError(f"{command[0]} is not installed")
         with self.log_file.open("ab") as log:
-            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | self.variables
+            )
 
     def await_answer(self) -> None:
         wait_until(self._answers, f"{self.name} to answer on {self.address}", START_TIMEOUT, interval=0.005)

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness.broker import Broker
+from harness.broker import LOOPBACK, Broker, free_port
 from harness.script import ROOT, HarnessError
 
 
@@ -44,6 +44,9 @@ class Penstock(Broker):
         super().__init__(settings, cpu, parent)
         self.cores = cores
         self.arguments = arguments
+        self.http = f"{LOOPBACK}:{free_port()}"
+        # As a variable, which a flag or a setting beats and an older release passes over.
+        self.variables["PENSTOCK_HTTP_LISTEN"] = self.http
 
     def prepare(self) -> list[str | Path]:
         command: list[str | Path] = [self.binary, "serve", "--data-dir", self.data_dir]

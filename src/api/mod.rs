@@ -37,6 +37,7 @@ mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
 mod endpoints;
+mod errors;
 mod fetch;
 mod find_coordinator;
 mod heartbeat;

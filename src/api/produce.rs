@@ -45,6 +45,7 @@ pub async fn start(call: Call, body: BytesMut) -> Result<Answer, Hangup> {
     let topics = request.topics;
     Ok(Box::pin(async move {
         let outcomes = outcomes.await;
+        outcomes.iter().filter_map(|it| it.as_ref().err()).for_each(|it| call.count_error(it.code.code()));
         if acks != Acks::None {
             return reply(&call, &topics, &places, &outcomes, throttle_ms);
         }

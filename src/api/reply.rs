@@ -8,6 +8,8 @@ use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
 
 use super::Call;
+use super::errors::ErrorCodes;
+use crate::metrics;
 use crate::runtime::File;
 use crate::storage::Records;
 use crate::types::{ErrorCode, NodeId, Refusal};
@@ -52,9 +54,25 @@ impl Payload for Records<File> {
     }
 }
 
+pub trait Response: Encodable + HeaderVersion + ErrorCodes {}
+
+impl<T: Encodable + HeaderVersion + ErrorCodes> Response for T {}
+
 impl Call {
-    pub(super) fn reply(&self, response: &(impl Encodable + HeaderVersion)) -> Result<Reply, Hangup> {
-        Ok(Reply::Frame(encode_response(self.header.correlation_id, self.version(), response)?))
+    pub(super) fn reply(&self, response: &impl Response) -> Result<Reply, Hangup> {
+        Ok(Reply::Frame(self.frame(response)?))
+    }
+
+    pub(super) fn frame(&self, response: &impl Response) -> Result<Bytes, WireError> {
+        response.each_code(|code| self.count_error(code));
+        encode_response(self.header.correlation_id, self.version(), response)
+    }
+
+    #[inline]
+    pub(super) fn count_error(&self, code: i16) {
+        if code != 0 {
+            metrics::count(|counters| counters.error(self.header.api_key, code));
+        }
     }
 }
 

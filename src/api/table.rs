@@ -8,6 +8,7 @@ use bytes::{Bytes, BytesMut};
 use futures_util::future::LocalBoxFuture;
 use kafka_protocol::messages::ApiKey;
 
+use super::errors::ErrorCodes;
 use super::rights::Screened;
 use super::*;
 use crate::metadata::{Operation, ResourceType};
@@ -40,7 +41,7 @@ macro_rules! needs {
     ($($operation:ident on $kind:ident),*) => { Needs::Rights(&[$((Operation::$operation, ResourceType::$kind)),*]) };
 }
 
-async fn decode_and_answer<Request: Screened>(
+async fn decode_and_answer<Request: Screened<Response: ErrorCodes>>(
     call: Call,
     body: Bytes,
     handle: impl AsyncFnOnce(&Call, Request) -> Request::Response,

@@ -7,6 +7,7 @@ mod consume;
 mod doctor;
 mod group;
 mod lines;
+mod logging;
 mod moves;
 mod options;
 mod output;

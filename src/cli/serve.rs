@@ -1,18 +1,15 @@
 //! `penstock serve`.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 use super::output::{Stop, counted};
 use crate::config::{Loaded, Settings};
 use crate::node::Node;
 use crate::types::Failure;
 
-/// glommio warns when it may not lock buffers, which Penstock never uses.
-const DEFAULT_LOG_FILTER: &str = "info,openraft=off,glommio=error";
 const DEFAULT_BROKERS: &str = "127.0.0.1:9092";
 
 #[derive(clap::Args)]
@@ -29,6 +26,9 @@ pub struct Args {
     /// The address that clients are told to dial [default: the one that they connected to]
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<String>,
+    /// The address for the console, metrics and health probes, or off [default: 127.0.0.1:9095]
+    #[arg(long, value_name = "HOST:PORT")]
+    http: Option<String>,
     /// How many shards to run [default: one for each CPU that the process may use]
     #[arg(long, value_name = "N")]
     cores: Option<String>,
@@ -54,38 +54,16 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<(), Stop> {
-        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| DEFAULT_LOG_FILTER.into());
-        let logs =
-            tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
-        logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
-
-        let Loaded { settings, notes } = self.settings()?;
-        let listen =
-            |kind| signal(kind).map_err(|error| Failure::new(format!("cannot listen for signals: {error}")));
-        let (mut interrupt, mut terminate) =
-            (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-        let mut asked_to_stop = async || {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
+        let loaded = self.settings()?;
+        let json = loaded.settings.broker().json_logs;
+        super::logging::start(json);
+        match serve(loaded).await {
+            // The last line is the one that a collector must not drop.
+            Err(Failure { cause, help }) if json => {
+                tracing::error!(help, "{cause}");
+                std::process::exit(1)
             }
-        };
-        let mut node = tokio::select! {
-            biased;
-            started = Node::start(settings.clone()) => started?,
-            () = asked_to_stop() => return Ok(()),
-        };
-        notes.iter().for_each(|note| tracing::warn!("{note}"));
-        // A broker goes on even if nobody reads its output.
-        writeln!(std::io::stdout(), "{}", greeting(&node, &settings)).ok();
-
-        tokio::select! {
-            ended = node.ended() => ended?,
-            () = asked_to_stop() => tracing::info!("stopping"),
-        }
-        tokio::select! {
-            stopped = node.stop() => Ok(stopped?),
-            () = asked_to_stop() => Err(Failure::new("stopped early").help("nothing is lost: the next start replays the journal").into()),
+            outcome => Ok(outcome?),
         }
     }
 
@@ -94,6 +72,7 @@ impl Args {
             ("log.dirs", self.data_dir),
             ("listeners", self.listen),
             ("advertised.listeners", self.advertise),
+            ("http.listen", self.http),
             ("cores", self.cores),
             ("node.id", self.node_id),
             ("peer.listen", self.peer_listen),
@@ -105,8 +84,45 @@ impl Args {
     }
 }
 
+async fn serve(Loaded { settings, notes }: Loaded) -> Result<(), Failure> {
+    let listen =
+        |kind| signal(kind).map_err(|error| Failure::new(format!("cannot listen for signals: {error}")));
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let mut asked_to_stop = async || {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    };
+    let mut node = tokio::select! {
+        biased;
+        started = Node::start(settings.clone()) => started?,
+        () = asked_to_stop() => return Ok(()),
+    };
+    notes.iter().for_each(|note| tracing::warn!("{note}"));
+    if settings.broker().json_logs {
+        let (listeners, http) = (bound(&node).join(","), node.http.url());
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), listeners, http, shards = node.shards, "serving");
+    } else {
+        // A broker goes on even if nobody reads its output.
+        writeln!(std::io::stdout(), "{}", greeting(&node, &settings)).ok();
+    }
+
+    tokio::select! {
+        ended = node.ended() => ended?,
+        () = asked_to_stop() => tracing::info!("stopping"),
+    }
+    tokio::select! {
+        stopped = node.stop() => stopped,
+        () = asked_to_stop() => Err(Failure::new("stopped early").help("nothing is lost: the next start replays the journal")),
+    }
+}
+
+fn bound(node: &Node) -> Vec<String> {
+    node.addresses.iter().map(|(local, _)| local.to_string()).collect()
+}
+
 fn greeting(node: &Node, settings: &Settings) -> String {
-    let bound: Vec<String> = node.addresses.iter().map(|(local, _)| local.to_string()).collect();
     let dial = match &node.addresses[0] {
         (local, advertised) if advertised.is_wildcard() => format!("127.0.0.1:{}", local.port()),
         (_, advertised) => advertised.to_string(),
@@ -117,16 +133,18 @@ fn greeting(node: &Node, settings: &Settings) -> String {
         first.tls.is_none() && security.acls.is_none()
     });
     let options = if is_open { "" } else { ", with the options in docs/security.md" };
+    let http =
+        node.http.url().map(|url| format!("Its console and metrics are at {url}\n")).unwrap_or_default();
     let program = std::env::args_os().next().unwrap_or("penstock".into());
     let program = program.display();
     format!(
         "Penstock {} is listening on {}\n\
-         It runs {}, and keeps its data in {}. Ctrl-C stops it.\n\n\
+         It runs {}, and keeps its data in {}. Ctrl-C stops it.\n{http}\n\
          Point any Kafka client at {dial}, or try{options}:\n  \
          echo hello | {program} produce greetings{brokers}\n  \
          {program} consume greetings{brokers}",
         env!("CARGO_PKG_VERSION"),
-        bound.join(" and "),
+        bound(node).join(" and "),
         counted(node.shards as u64, "shard"),
         Vec::from_iter(settings.broker().data_dirs.iter().map(|path| format!("{path:?}"))).join(" and "),
     )

@@ -8,7 +8,7 @@ use super::layers::Layers;
 use super::security::table::{ADDRESS_OVERRIDES, MAX_PER_ADDRESS};
 use super::setting::address_count;
 use super::table::*;
-use super::{ClusterConfig, Listener};
+use super::{ClusterConfig, HttpConfig, Listener};
 use crate::types::NodeId;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +19,8 @@ pub struct BrokerConfig {
     pub data_dirs: Vec<PathBuf>,
     pub cluster: ClusterConfig,
     pub cores: Option<usize>,
+    pub json_logs: bool,
+    pub http: HttpConfig,
 
     /// The listeners for clients: at least one.
     pub listeners: Vec<Listener>,
@@ -130,6 +132,8 @@ impl BrokerConfig {
             data_dirs: layers.list(LOG_DIRS).into_iter().map(Into::into).collect(),
             cluster,
             cores: layers.optional(CORES),
+            json_logs: layers.get::<String>(LOGGING_FORMAT) == "json",
+            http: HttpConfig::resolve(layers),
             listeners,
             request_max_bytes: layers.get(REQUEST_MAX_BYTES),
             send_buffer_bytes: layers.optional(SEND_BUFFER),

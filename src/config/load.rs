@@ -16,7 +16,7 @@ use super::layers::Layers;
 use super::security::of_listener;
 use super::setting::quoted;
 use super::table::*;
-use super::{Overrides, Settings, cluster, listener};
+use super::{Overrides, Settings, cluster, http, listener};
 use crate::types::Failure;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -58,6 +58,7 @@ impl Settings {
         let unset = Overrides::new();
         let layers = Layers { topic: None, node: &unset, cluster: &unset, at_start: &at_start };
         check_together(layers).map_err(Failure::new)?;
+        http::check(layers)?;
         let listeners = listener::resolve(layers, &mut notes)?;
         let peers = cluster::resolve(layers, &mut notes)?;
         let settings = Self::resolve(Arc::new(at_start), unset.clone(), unset, listeners, peers);

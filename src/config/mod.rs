@@ -9,6 +9,7 @@ mod check;
 mod cluster;
 mod describe;
 mod foreign;
+mod http;
 mod layers;
 mod listener;
 mod load;
@@ -31,6 +32,7 @@ pub use broker::{
 pub use check::Scope;
 pub use cluster::{ClusterConfig, MAX_VOTERS, PeerListener, Voters, needs_secret};
 pub use describe::{Described, Synonym};
+pub use http::HttpConfig;
 pub use layers::Source;
 pub use listener::{Address, Listener};
 pub use load::{Loaded, read_properties};

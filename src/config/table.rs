@@ -87,6 +87,17 @@ table! {
         PEER_LISTEN = broker("peer.listen", Text);
         /// A file with the secret that nodes prove to each other. Without it, peers stay on loopback.
         PEER_SECRET_FILE = broker("peer.secret.file", Text);
+        /// How the node's own log is written: as lines for people, or as one JSON object a line.
+        LOGGING_FORMAT = broker("logging.format", AnyCaseOf(&["text", "json"])).default("text");
+    }
+    "HTTP" {
+        /// Where the console, the metrics and the health probes are served, as `HOST:PORT`, or `off` (`--http`). If
+        /// this is unset and the default port is taken, the node runs without them.
+        HTTP_LISTEN = broker("http.listen", Text).default("127.0.0.1:9095");
+        /// Whether that port speaks HTTPS, with the node's certificate or the one under `listener.name.http.`.
+        HTTP_TLS = broker("http.tls", Bool).default("false");
+        /// Whether `/metrics` needs a user who may describe the cluster, where ACLs are on.
+        METRICS_LOGIN = broker("http.metrics.login", Bool).default("true");
     }
     "Connections" {
         /// Where to listen, as `NAME://HOST:PORT`. An empty host means every IPv4 interface, and port 0 any free

@@ -35,7 +35,11 @@ impl Group {
     }
 
     pub fn has_members(&self) -> bool {
-        self.consumer.as_ref().map_or(self.classic.members.len(), |group| group.members.len()) > 0
+        self.member_count() > 0
+    }
+
+    pub fn member_count(&self) -> usize {
+        self.consumer.as_ref().map_or(self.classic.members.len(), |group| group.members.len())
     }
 
     pub fn apply(&mut self, record: Record) {

@@ -119,6 +119,12 @@ impl Image {
         partition.copies().filter(move |copy| !serves(copy)).map(|(node, _)| node)
     }
 
+    /// The partitions that have a replica on `node`.
+    pub fn partitions_on(&self, node: NodeId) -> impl Iterator<Item = PartitionId> {
+        let all = self.topics.values().flat_map(|topic| topic.partitions_by_id());
+        all.filter(move |(_, state)| state.replicas.contains(&node)).map(|(id, _)| id)
+    }
+
     /// How many partitions have a replica on `node`.
     pub fn replicas_on(&self, node: NodeId) -> usize {
         self.tally.on_node.get(node)

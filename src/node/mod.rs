@@ -12,7 +12,9 @@ use recovery::Spare;
 use shard_thread::{Event, Phase, Plan, Reports};
 use tokio::sync::{mpsc, watch};
 
+use crate::api::Policy;
 use crate::config::{Address, Settings};
+use crate::console::Http;
 use crate::controller::Registration;
 use crate::host::Allowance;
 use crate::metadata::Endpoint;
@@ -34,6 +36,10 @@ const OTHER_DESCRIPTORS: (u64, u64) = (32, 48);
 /// The same for connections with other nodes, unfinished handshakes among them.
 const PEER_DESCRIPTORS: (u64, u64) = (320, 16);
 
+/// HTTP takes a connection for each so many descriptors, within these bounds. The console may dial as many again.
+const DESCRIPTORS_PER_HTTP_CONNECTION: u64 = 32;
+const HTTP_CONNECTIONS: (u64, u64) = (4, 256);
+
 /// About how many of a shard's other descriptors are journal files.
 const JOURNAL_FILES: u64 = 20;
 
@@ -41,6 +47,7 @@ pub struct Node {
     /// Where each listener is bound, and what clients are told to dial.
     pub addresses: Vec<(std::net::SocketAddr, Address)>,
     pub shards: usize,
+    pub http: Http,
     threads: Vec<JoinHandle<Result<(), Failure>>>,
     phase: watch::Sender<Phase>,
     events: mpsc::UnboundedReceiver<Event>,
@@ -54,7 +61,11 @@ impl Node {
         let config = settings.broker();
         let allowance = Allowance::claim();
         runtime::probe()?;
-        let listeners = bind_listeners(&settings)?;
+        let policy = Policy::new(settings.security()?)?;
+        let listeners = bind_listeners(&settings, &policy)?;
+        let for_http = (allowance.open_files / DESCRIPTORS_PER_HTTP_CONNECTION)
+            .clamp(HTTP_CONNECTIONS.0, HTTP_CONNECTIONS.1);
+        let http = Http::start(&settings, policy, for_http as usize)?;
         let addresses =
             listeners.iter().map(|bound| (bound.local, bound.listener.advertised_to(bound.local))).collect();
         let (directories, quorum) = open_quorum(&settings).await?;
@@ -65,7 +76,8 @@ impl Node {
         let memory = SHARD_MEMORY.min(allowance.memory / 2 / shards as u64);
         let total = |(for_node, for_each): (u64, u64)| for_node + for_each * shards as u64;
         let for_peers = if quorum.listens_for_peers() { total(PEER_DESCRIPTORS) } else { 0 };
-        let descriptors = allowance.open_files.saturating_sub(total(OTHER_DESCRIPTORS) + for_peers);
+        let descriptors =
+            allowance.open_files.saturating_sub(total(OTHER_DESCRIPTORS) + for_peers + 2 * for_http);
         let spare = Spare { tails: memory * 6 / 10, dirty: allowance.dirty_bytes, files: descriptors / 4 };
         let (directories, recovered) = recovery::recover_all(directories, cluster, shards, spare)?;
         // Others make this node a leader as soon as it registers, so it recovers first.
@@ -100,8 +112,9 @@ impl Node {
             threads.push(runtime::start(format!("shard-{index}"), cpu, || plan.run())?);
         }
         drop(reports);
-        let mut node = Self { addresses, shards, threads, phase, events, quorum, directories };
+        let mut node = Self { addresses, shards, http, threads, phase, events, quorum, directories };
         node.all_shards_report().await?;
+        node.http.serve(node.addresses.clone(), commons);
         Ok(node)
     }
 
@@ -116,6 +129,7 @@ impl Node {
 
     /// Hands over to other nodes, answers the requests that have begun, and leaves every record in its segment, synced.
     pub async fn stop(mut self) -> Result<(), Failure> {
+        self.http.begin_stop();
         self.quorum.hand_over().await;
         // No shard may take its last checkpoint while another can still send it appends.
         for phase in [Phase::Draining, Phase::Closing] {

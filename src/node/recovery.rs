@@ -66,6 +66,6 @@ fn begin(
         let disk = HostDisk::new(&path)?;
         let limits = Limits::new(shards, spare.tails, disk.total_bytes()?, spare.dirty, spare.files);
         let shares = storage::recover(&disk, limits, shards, Timestamp::now()).await?;
-        Ok((Directory { id, path: path.canonicalize()?, disk }, limits, shares))
+        Ok((Directory { id, path: path.canonicalize()?, listed: path, disk }, limits, shares))
     })
 }

@@ -37,6 +37,8 @@ pub enum Purpose {
     Errands {
         shard: usize,
     },
+    /// Questions for metrics and the console. A release that lacks it closes the connection.
+    Figures,
 }
 
 /// A connection between two registered nodes.

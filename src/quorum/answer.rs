@@ -34,6 +34,9 @@ impl Control {
     }
 
     fn welcome(self: &Arc<Self>, greeted: Greeted) {
+        if greeted.purpose == Purpose::Figures {
+            return drop(self.inquirers.try_send(greeted));
+        }
         if greeted.purpose != Purpose::Control {
             // The dialler sees a stream that is dropped here as closed, and dials again.
             if self.own.borrow().epoch.is_some()

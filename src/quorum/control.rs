@@ -25,7 +25,7 @@ use super::stored::Ballot;
 use super::{Identity, Types, Voter, file};
 use crate::config::{Address, PeerListener, Settings, Voters};
 use crate::metadata::Image;
-use crate::peer::{Hello, Listener, Secret, Stream};
+use crate::peer::{Greeted, Hello, Listener, Secret, Stream};
 use crate::types::{BrokerEpoch, ClusterId, Failure, NodeId};
 
 const OUT_OF_TOUCH_AFTER: Duration = Duration::from_secs(5);
@@ -77,6 +77,8 @@ pub struct Control {
     pub arrival: Mutex<Arrival>,
     pub streams: mpsc::Sender<Stream>,
     pub unclaimed_streams: Mutex<Option<mpsc::Receiver<Stream>>>,
+    pub inquirers: mpsc::Sender<Greeted>,
+    pub unclaimed_inquirers: Mutex<Option<mpsc::Receiver<Greeted>>>,
     /// Fires after each change of Raft, the image, `own` or `sights`, and once a beat while there are peers.
     pub looked: watch::Sender<()>,
     last_word: watch::Sender<Instant>,
@@ -109,6 +111,7 @@ impl Control {
         };
         let ((commands, queue), (streams, unclaimed)) =
             (mpsc::channel(MAX_COMMANDS), mpsc::channel(MAX_STREAMS));
+        let (inquirers, unclaimed_inquirers) = mpsc::channel(MAX_STREAMS);
         let control = Arc::new(Self {
             me,
             run: Uuid::new_v4(),
@@ -131,6 +134,8 @@ impl Control {
             arrival: Mutex::default(),
             streams,
             unclaimed_streams: Mutex::new(Some(unclaimed)),
+            inquirers,
+            unclaimed_inquirers: Mutex::new(Some(unclaimed_inquirers)),
             looked: watch::Sender::new(()),
             last_word: watch::Sender::new(Instant::now()),
             reports: AtomicU64::new(0),

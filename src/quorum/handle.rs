@@ -13,7 +13,7 @@ use super::control::Control;
 use super::messages::{Description, Done, Errand};
 use crate::controller::*;
 use crate::metadata::{Acl, Image, Topic};
-use crate::peer::{Purpose, Stream};
+use crate::peer::{Greeted, Purpose, Stream};
 use crate::types::{BrokerEpoch, DirectoryId, ErrorCode, NodeId, Refusal};
 
 /// Long enough for an election after a controller has gone silent.
@@ -61,6 +61,17 @@ impl QuorumHandle {
     /// The replication streams that other nodes dial. Only the first call gets them.
     pub fn take_streams(&self) -> Option<mpsc::Receiver<Stream>> {
         self.control.unclaimed_streams.lock().ok()?.take()
+    }
+
+    /// Dials a registered node, to ask for its figures. The connection works on any tokio runtime.
+    pub async fn inquire(&self, node: NodeId) -> io::Result<Greeted> {
+        let dialled = self.run(async move |control| control.dial(node, Purpose::Figures).await).await;
+        Ok(dialled.ok_or_else(|| io::Error::other(stopping()))??.1)
+    }
+
+    /// The connections on which other nodes ask for this one's. Only the first call gets them.
+    pub fn take_inquirers(&self) -> Option<mpsc::Receiver<Greeted>> {
+        self.control.unclaimed_inquirers.lock().ok()?.take()
     }
 
     /// Best effort: it waits out an election, and ends within a few seconds.

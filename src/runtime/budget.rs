@@ -27,6 +27,10 @@ impl Budget {
         self.limit.saturating_sub(self.spent.get())
     }
 
+    pub fn spent(&self) -> usize {
+        self.spent.get()
+    }
+
     /// Waits until some of the budget is left.
     pub async fn room(&self) {
         self.released.until(|| self.left() > 0).await;

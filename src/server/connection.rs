@@ -13,11 +13,13 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::future::{Either, select};
+use kafka_protocol::messages::ApiKey;
 
 use super::closed::Closed;
 use super::frames::{Allowance, Frame, Frames, Held};
-use super::outbox::Outbox;
+use super::outbox::{Asked, Outbox};
 use crate::api::{self, Answer, Context, Handler, Hangup, Reply};
+use crate::metrics;
 use crate::runtime::{Budget, Socket, sleep, timeout_at};
 use crate::wire::RequestHeader;
 
@@ -30,6 +32,7 @@ thread_local! {
 }
 
 struct Started {
+    asked: Asked,
     answer: Answer,
     _memory: Option<Held>,
 }
@@ -122,6 +125,7 @@ impl Connection {
             let Frame { mut bytes, memory } = frames.next().await?;
             self.last_active.set(Instant::now());
             let header = RequestHeader::take(&mut bytes).map_err(Hangup::from)?;
+            let asked = Asked { key: header.api_key, at: self.last_active.get() };
             let (call, handler) = api::dispatch(self.context.clone(), header)?;
             let started = match handler {
                 Handler::Overlapping(start) => {
@@ -129,7 +133,7 @@ impl Connection {
                         self.earlier_requests().await;
                     }
                     call.admit()?;
-                    Started { answer: start(call, bytes).await?, _memory: Some(memory) }
+                    Started { asked, answer: start(call, bytes).await?, _memory: Some(memory) }
                 }
                 Handler::Alone(answer) => {
                     let body = Bytes::copy_from_slice(&bytes);
@@ -140,7 +144,7 @@ impl Connection {
                     budgets.replies.room().await;
                     call.admit()?;
                     after_lone_request = true;
-                    Started { answer: answer(call, body), _memory: None }
+                    Started { asked, answer: answer(call, body), _memory: None }
                 }
             };
             self.push(started);
@@ -151,6 +155,7 @@ impl Connection {
     }
 
     fn push(&self, started: Started) {
+        metrics::count(|counters| counters.request(started.asked.key));
         self.started.borrow_mut().push_back(started);
         self.unfinished.update(|count| count + 1);
     }
@@ -163,18 +168,19 @@ impl Connection {
         let usual = std::mem::replace(&mut frames.allowance, Allowance { requests, overdraft, max_bytes });
         while !visitor.is_known() {
             let (Frame { mut bytes, memory }, context) = (frames.next().await?, self.context.clone());
+            let mut asked = Asked { key: ApiKey::SaslAuthenticate, at: Instant::now() };
             let answer: Answer = if visitor.sends_bare_frames() {
                 Box::pin(async move { context.answer_bare_frame(&bytes).await })
             } else {
                 let header = RequestHeader::take(&mut bytes).map_err(Hangup::from)?;
-                let key = header.api_key;
+                asked.key = header.api_key;
                 let (call, Handler::Alone(answer)) = api::dispatch(context, header)? else {
-                    return Err(Hangup::NoLogin(key).into());
+                    return Err(Hangup::NoLogin(asked.key).into());
                 };
                 call.admit()?;
                 answer(call, bytes.freeze())
             };
-            self.push(Started { answer, _memory: Some(memory) });
+            self.push(Started { asked, answer, _memory: Some(memory) });
             self.earlier_requests().await;
         }
         frames.allowance = usual;
@@ -200,14 +206,16 @@ impl Connection {
     async fn collect(&self) -> Closed {
         loop {
             self.until(|| !self.started.borrow().is_empty()).await;
-            let Some(Started { answer, _memory }) = self.started.borrow_mut().pop_front() else { continue };
+            let Some(Started { asked, answer, _memory }) = self.started.borrow_mut().pop_front() else {
+                continue;
+            };
             match answer.await {
-                Ok(reply) => self.outbox.push(reply),
+                Ok(reply) => self.outbox.push(reply, asked),
                 Err(hangup) => {
                     if let Hangup::LoginFailed(last_frame) = &hangup
                         && !last_frame.is_empty()
                     {
-                        self.outbox.push(Reply::Frame(last_frame.clone()));
+                        self.outbox.push(Reply::Frame(last_frame.clone()), asked);
                     }
                     self.until(|| self.outbox.replies() == 0).await;
                     return hangup.into();
@@ -221,10 +229,10 @@ impl Connection {
     async fn send(&self) -> Closed {
         loop {
             self.until(|| self.outbox.replies() > 0).await;
-            if let Err(closed) = self.outbox.send(&self.socket).await {
-                return closed;
+            match self.outbox.send(&self.socket).await {
+                Ok(ended) => self.last_active.set(ended),
+                Err(closed) => return closed,
             }
-            self.last_active.set(Instant::now());
             self.progressed.set(true);
         }
     }

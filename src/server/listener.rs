@@ -34,11 +34,10 @@ pub struct Bound {
 }
 
 /// Binds the listeners for clients, and reads the certificates, passwords and keys that they need.
-pub fn bind_listeners(settings: &Settings) -> Result<Vec<Bound>, Failure> {
-    let (config, policy, crowd) =
-        (settings.broker(), Policy::new(settings.security()?)?, Arc::<Crowd>::default());
+pub fn bind_listeners(settings: &Settings, policy: &Arc<Policy>) -> Result<Vec<Bound>, Failure> {
+    let (config, crowd) = (settings.broker(), Arc::<Crowd>::default());
     let bound = config.listeners.iter().map(|listener| {
-        let entrance = Entrance::new(&policy, policy.config.listeners[&listener.name].clone())?.into();
+        let entrance = Entrance::new(policy, policy.config.listeners[&listener.name].clone())?.into();
         let bound = bind(&listener.bind, config)
             .and_then(|socket| Ok((socket.local_addr()?, runtime::Listener::new(socket)?)));
         let (local, socket) = bound.map_err(|error| explain(&listener.bind, &error))?;
@@ -47,7 +46,7 @@ pub fn bind_listeners(settings: &Settings) -> Result<Vec<Bound>, Failure> {
     bound.collect()
 }
 
-fn bind(address: &Address, config: &BrokerConfig) -> io::Result<TcpListener> {
+pub fn bind(address: &Address, config: &BrokerConfig) -> io::Result<TcpListener> {
     // Where a name has both kinds of address, IPv4 is the one that every client tries.
     let candidates = (address.host.as_str(), address.port).to_socket_addrs()?;
     let local = candidates.min_by_key(SocketAddr::is_ipv6).ok_or(ErrorKind::AddrNotAvailable)?;

@@ -5,12 +5,14 @@ use std::collections::VecDeque;
 use std::io;
 use std::pin::pin;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use kafka_protocol::messages::ApiKey;
 
 use super::closed::Closed;
 use crate::api::Reply;
+use crate::metrics;
 use crate::runtime::{Budget, Charge, File, Socket, timeout};
 use crate::storage::FileRange;
 use crate::wire::Part;
@@ -23,11 +25,18 @@ enum Piece {
     File(FileRange<File>),
 }
 
+/// A request, and when it was read.
+#[derive(Clone, Copy)]
+pub struct Asked {
+    pub key: ApiKey,
+    pub at: Instant,
+}
+
 pub struct Outbox {
     budget: Rc<Budget>,
     pieces: RefCell<VecDeque<Piece>>,
     /// One for each reply that is not wholly sent.
-    charges: RefCell<VecDeque<Charge>>,
+    charges: RefCell<VecDeque<(Charge, Asked)>>,
     /// Rises whenever the client has taken some bytes.
     pub sends: Cell<u64>,
 }
@@ -42,7 +51,7 @@ impl Outbox {
         self.charges.borrow().len()
     }
 
-    pub fn push(&self, reply: Reply) {
+    pub fn push(&self, reply: Reply, asked: Asked) {
         let (mut pieces, mut memory) = (self.pieces.borrow_mut(), 0);
         let mut push = |piece| {
             memory += if let Piece::Bytes(bytes) = &piece { bytes.len() } else { size_of::<Piece>() };
@@ -64,11 +73,11 @@ impl Outbox {
                 }
             }),
         }
-        self.charges.borrow_mut().push_back(self.budget.charge(memory));
+        self.charges.borrow_mut().push_back((self.budget.charge(memory), asked));
     }
 
-    /// Sends the replies that have been pushed so far.
-    pub async fn send(&self, socket: &Socket) -> Result<(), Closed> {
+    /// Sends the replies that have been pushed so far, and says when that ended.
+    pub async fn send(&self, socket: &Socket) -> Result<Instant, Closed> {
         let (replies, mut parts) = (self.replies(), Vec::new());
         for piece in self.pieces.take() {
             match piece {
@@ -85,8 +94,11 @@ impl Outbox {
             }
         }
         self.send_parts(socket, &mut parts, false).await?;
-        self.charges.borrow_mut().drain(..replies);
-        Ok(())
+        let now = Instant::now();
+        for (_, Asked { key, at }) in self.charges.borrow_mut().drain(..replies) {
+            metrics::count(|counters| counters.reply(key, now - at));
+        }
+        Ok(now)
     }
 
     async fn send_parts(&self, socket: &Socket, parts: &mut Vec<Bytes>, more: bool) -> Result<(), Closed> {

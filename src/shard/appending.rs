@@ -7,6 +7,7 @@ use bytes::BytesMut;
 use smallvec::SmallVec;
 
 use super::Shard;
+use crate::metrics::{self, Volume};
 use crate::partition::{Acks, Appended, Partition, Receipt};
 use crate::runtime::{sleep, spawn, unblock};
 use crate::types::{PartitionId, Refusal, Timestamp};
@@ -74,7 +75,13 @@ impl Shard {
         acks: Acks,
         now: Timestamp,
     ) -> Result<(Appended, Receipt), Refusal> {
-        partition.produce(batch, acks, now).inspect(|_| Self::time_flush(partition))
+        let records_in =
+            Header::parse(&batch).map_or(0, |header| header.record_count().unsigned_abs().into());
+        let volume = Volume { bytes_in: batch.len() as u64, records_in, bytes_out: 0 };
+        partition.produce(batch, acks, now).inspect(|_| {
+            metrics::count(|counters| counters.transfer(partition.log.id.topic, volume));
+            Self::time_flush(partition);
+        })
     }
 
     /// Appends a batch of the broker's own. It goes in even while too few replicas are in sync, and commits later.

@@ -8,6 +8,7 @@ use futures_util::future::{join4, select};
 
 use super::Shard;
 use crate::metadata::TopicChange;
+use crate::metrics;
 use crate::partition::{Partition, View};
 use crate::runtime::sleep;
 use crate::types::{ErrorCode, PartitionId, Timestamp};
@@ -27,7 +28,10 @@ impl Shard {
                     TopicChange::Changed { old, new } => {
                         any_resized |= old.partitions.len() != new.partitions.len()
                     }
-                    TopicChange::Removed(_) => any_deleted = true,
+                    TopicChange::Removed(topic) => {
+                        metrics::count(|counters| counters.topics.remove(&topic.id));
+                        any_deleted = true;
+                    }
                 }
             }
             let settings_differ = image.settings_differ(&old.image);

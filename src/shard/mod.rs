@@ -5,6 +5,7 @@
 mod appending;
 mod coordinators;
 mod errands;
+mod figures;
 mod maintenance;
 mod metadata;
 mod replicating;
@@ -23,6 +24,7 @@ use std::time::Instant;
 use coordinators::Coordinators;
 pub use coordinators::Home;
 use errands::Couriers;
+pub use figures::{Extent, ShardGone, ShardState, StoreState};
 use futures_util::future::join5;
 use futures_util::lock::Mutex;
 pub use routing::Job;
@@ -64,6 +66,8 @@ pub struct Commons {
 pub struct Directory {
     pub id: DirectoryId,
     pub path: PathBuf,
+    /// The path as the setting has it.
+    pub listed: PathBuf,
     pub disk: HostDisk,
 }
 

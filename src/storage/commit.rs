@@ -5,7 +5,7 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use futures_util::future::{join, join_all};
@@ -13,6 +13,7 @@ use futures_util::future::{join, join_all};
 use super::journal::RoundBuilder;
 use super::log::{LogState, Mark};
 use super::{Disk, Log, Store};
+use crate::metrics::Histogram;
 use crate::runtime::Condition;
 use crate::types::{Offset, Timestamp};
 use crate::wire::Batch;
@@ -51,6 +52,7 @@ pub(super) struct Rounds<D: Disk> {
     /// How many rounds the syncs that were asked for must cover, and how many they have.
     sync_wanted: Cell<u64>,
     synced: Cell<u64>,
+    sync_times: RefCell<Histogram>,
     work: Condition,
     pub advanced: Condition,
 }
@@ -65,6 +67,7 @@ impl<D: Disk> Default for Rounds<D> {
             to_sync: RefCell::default(),
             sync_wanted: Cell::new(0),
             synced: Cell::new(0),
+            sync_times: RefCell::default(),
             work: Condition::default(),
             advanced: Condition::default(),
         }
@@ -249,10 +252,16 @@ impl<D: Disk> Store<D> {
                 .work
                 .until(|| rounds.sync_wanted.get().min(rounds.written.get()) > rounds.synced.get())
                 .await;
+            let began = Instant::now();
             if self.sync_written().await.is_err() {
                 return std::future::pending().await;
             }
+            rounds.sync_times.borrow_mut().observe(began.elapsed());
         }
+    }
+
+    pub fn sync_times(&self) -> Histogram {
+        *self.rounds.sync_times.borrow()
     }
 
     /// Syncs the journal, and every file that holds unjournaled bytes of a log that asked for a sync.

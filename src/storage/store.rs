@@ -108,6 +108,10 @@ impl<D: Disk> Store<D> {
         self.logs.borrow().values().cloned().collect()
     }
 
+    pub fn tail_bytes(&self) -> u64 {
+        self.files.tail_memory.get()
+    }
+
     /// Whether producers must be refused, because only the reserve is left.
     pub fn is_full(&self, now: Timestamp) -> bool {
         let (bytes, until) = self.space_grant.get();

@@ -11,6 +11,7 @@ use rustix::process::Signal;
 use crate::harness::cluster::Cluster;
 use crate::harness::ledger::Ledger;
 use crate::harness::requests::{batch, name, outcome, text};
+use crate::harness::scrape::Scraped;
 use crate::harness::{Broker, ErrorCode, wait_until};
 
 fn list(broker: &mut Broker, directories: &[&PathBuf]) {
@@ -77,6 +78,7 @@ fn a_broken_second_directory_costs_only_its_partitions_until_it_is_back() {
     let aside = break_down(&second);
     broker.start();
     assert!(broker.log().contains(&format!("{second:?}")) && broker.log().contains("goes on without"));
+    assert_eq!(Scraped::of(&broker).all("penstock_disk_online"), [1.0, 0.0]);
     assert_serves(&broker, kept);
     assert!(lost.iter().all(|&index| broker.connect().produce("t", index, batch("refused")).is_err()));
 

@@ -10,6 +10,7 @@ use rustix::process::{Signal, geteuid};
 
 use crate::harness::librdkafka::{commit, committed};
 use crate::harness::requests::batch;
+use crate::harness::scrape::Scraped;
 use crate::harness::{Broker, ErrorCode, MIB, wait_until};
 
 const DISK_MIB: usize = 128;
@@ -118,8 +119,10 @@ fn a_disk_that_another_program_fills_to_the_last_byte_loses_nothing() {
     take_all_space();
     let taken = fill(&broker, "bulk");
     assert_eq!(broker.connect().values("kept", 0), ["first"]);
+    assert_eq!(Scraped::of(&broker).all("penstock_disk_full"), [1.0]);
     fs::remove_file(&ballast).unwrap();
     wait_for_room(&broker);
+    assert_eq!(Scraped::of(&broker).all("penstock_disk_full"), [0.0]);
 
     broker.kill();
     take_all_space();

@@ -11,7 +11,7 @@ use session::Session;
 pub use session::Sessions;
 
 use super::leader_hints::LeaderHints;
-use super::reply::deadline;
+use super::reply::{code_of, deadline};
 use super::{Call, Hangup, Reply};
 use crate::metadata::Flow;
 use crate::runtime::timeout_at;
@@ -35,7 +35,10 @@ pub async fn handle(call: Call, body: Bytes) -> Result<Reply, Hangup> {
     let session = call.sessions.borrow_mut().open(&mut request, call.version(), &call.shard.budgets);
     let mut session = match session {
         Ok(session) => session,
-        Err(code) => return Ok(Reply::WithRecords(writer(0, Some(code), 0).finish(&[])?)),
+        Err(code) => {
+            call.count_error(code.code());
+            return Ok(Reply::WithRecords(writer(0, Some(code), 0).finish(&[])?));
+        }
     };
 
     let outcomes = if owes > 0 { Vec::new() } else { poll(&call, &request, &session).await };
@@ -43,6 +46,7 @@ pub async fn handle(call: Call, body: Bytes) -> Result<Reply, Hangup> {
         call.charge(Flow::Fetch, || outcomes.iter().flatten().map(|it| it.records.size()).sum());
     let (mut writer, mut hints) = (writer(throttle_ms, None, session.id()), LeaderHints::default());
     session.report(outcomes, |topic, index, mut outcome| {
+        call.count_error(code_of(&outcome));
         let aborted =
             outcome.as_mut().map(|fetched| std::mem::take(&mut fetched.aborted)).unwrap_or_default();
         let aborted = (request.isolation == Isolation::ReadCommitted).then_some(&aborted[..]);

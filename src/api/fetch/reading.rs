@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use crate::api::Call;
+use crate::metrics::{self, Volume};
 use crate::partition::{Fetched, Wanted};
 use crate::runtime::{File, Pace};
 use crate::shard::Shard;
@@ -73,9 +74,13 @@ pub async fn read(call: &Call, targets: Vec<Target>, max_bytes: usize, watch: bo
     // Each owner took the limits for its own. Only the reply's very first batch may exceed them.
     let (mut left, mut first) = (max_bytes, true);
     for (outcome, target) in outcomes.iter_mut().zip(targets) {
-        let (Ok(Fetched { records, .. }), Ok((_, wanted))) = (outcome, target) else { continue };
+        let (Ok(Fetched { records, .. }), Ok((id, wanted))) = (outcome, target) else { continue };
         if !first {
             shrink(records, left.min(wanted.max_bytes as usize));
+        }
+        if records.size() > 0 {
+            let volume = Volume { bytes_out: records.size() as u64, ..Volume::default() };
+            metrics::count(|counters| counters.transfer(id.topic, volume));
         }
         (left, first) = (left.saturating_sub(records.size()), first && records.size() == 0);
     }

@@ -1,14 +1,18 @@
 //! What all connections of a node, and of one listener, have in common.
 
+use std::net::SocketAddr;
 use std::num::NonZero;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until};
 
 use super::issuer::Issuer;
+use crate::api::audit::FAILED_LOGINS;
 use crate::config::{Password, SaslConfig, Secret, SecurityConfig};
+use crate::metadata::Image;
 use crate::runtime::unblock;
-use crate::security::{Directory, Meters};
+use crate::security::{Account, Directory, Meters, Origin, scram};
 use crate::types::Failure;
 
 pub struct Policy {
@@ -42,6 +46,31 @@ impl Policy {
     pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let permit = self.computing.clone().acquire_owned().await;
         unblock(move || (work(), drop(permit)).0).await
+    }
+
+    /// What a stored user or the administrator rests on, if there is one of this name, and whether the password fits.
+    pub(super) async fn check_password(
+        &self,
+        image: &Image,
+        user: &str,
+        password: &str,
+    ) -> (Option<Origin>, bool) {
+        let scram = Directory::scram_for_plain(image.access(), user);
+        let Account { credential, origin } = self.directory.account(image.access(), scram, user);
+        let password = password.to_owned();
+        (origin, self.compute(move || scram::has_password(scram, &credential, &password)).await)
+    }
+
+    /// The same for a login over HTTP. A failure is logged and delayed like any other.
+    pub async fn check_login(&self, image: &Image, user: &str, password: &str, from: SocketAddr) -> bool {
+        let answer_at = Instant::now() + self.config.failure_delay;
+        if let (Some(_), true) = self.check_password(image, user, password).await {
+            return true;
+        }
+        FAILED_LOGINS
+            .log(format_args!("from {from} as {user:?} over HTTP: the user or the password is wrong"));
+        sleep_until(answer_at).await;
+        false
     }
 }
 

@@ -8,7 +8,7 @@ use crate::api::audit::FAILED_LOGINS;
 use crate::config::{Mechanism, Scram};
 use crate::runtime::sleep_until;
 use crate::security::scram::{self, Challenge, Hello};
-use crate::security::{Account, Directory, Origin, Token, principal_of, same_secret, sasl};
+use crate::security::{Account, Origin, Token, principal_of, same_secret, sasl};
 use crate::types::Timestamp;
 
 /// Longer than any process lives, and short enough to add to a time.
@@ -120,9 +120,8 @@ impl Context {
             let fits = same_secret(password.as_bytes(), known.unwrap_or_default().as_bytes());
             return Proof::by_password(user, known.and(Some(Origin::Outside)), fits.then(String::new));
         }
-        let scram = Directory::scram_for_plain(self.shard.view().image.access(), user);
-        let (Account { credential, origin }, password) = (self.account(scram, user), password.to_owned());
-        let fits = door.policy.compute(move || scram::has_password(scram, &credential, &password)).await;
+        let image = self.shard.view().image.clone();
+        let (origin, fits) = door.policy.check_password(&image, user, password).await;
         Proof::by_password(user, origin, fits.then(String::new))
     }
 

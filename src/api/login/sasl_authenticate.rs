@@ -2,12 +2,12 @@
 
 use bytes::Bytes;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse};
-use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
 use crate::api::audit::FAILED_LOGINS;
+use crate::api::reply::Response;
 use crate::api::{Call, Context, Hangup, Reply};
 use crate::types::ErrorCode;
-use crate::wire::{self, encode_response};
+use crate::wire;
 
 pub async fn handle(call: Call, body: Bytes) -> Result<Reply, Hangup> {
     let request: SaslAuthenticateRequest = wire::decode(body, call.version())?;
@@ -47,8 +47,7 @@ impl Context {
 }
 
 impl Call {
-    pub(super) fn refuse_login(&self, response: &(impl Encodable + HeaderVersion)) -> Hangup {
-        encode_response(self.header.correlation_id, self.version(), response)
-            .map_or_else(Into::into, Hangup::LoginFailed)
+    pub(super) fn refuse_login(&self, response: &impl Response) -> Hangup {
+        self.frame(response).map_or_else(Into::into, Hangup::LoginFailed)
     }
 }

@@ -23,6 +23,7 @@ pub struct SecurityConfig {
     /// The listeners for clients, by name.
     pub listeners: BTreeMap<String, ListenerSecurity>,
     pub peer_tls: Option<TlsConfig>,
+    pub http_tls: Option<TlsConfig>,
     /// `None` lets everyone do everything.
     pub acls: Option<AclConfig>,
     pub admin: Option<(String, Password)>,

@@ -6,11 +6,13 @@ use super::table::*;
 use super::*;
 use crate::config::layers::Layers;
 use crate::config::setting::{Setting, items, quoted};
-use crate::config::table::{CONTROLLER_LISTENERS, PROTOCOL_MAP};
+use crate::config::table::{CONTROLLER_LISTENERS, HTTP_TLS, PROTOCOL_MAP};
 use crate::config::{Overrides, Settings};
 use crate::types::Failure;
 
 const LISTENER_PREFIX: &str = "listener.name.";
+/// The name under which the HTTP port takes TLS settings of its own.
+const HTTP: &str = "http";
 
 /// The security setting that `name` gives to one listener, and the words that say to which.
 pub fn of_listener(name: &str) -> Option<(&'static Setting, &str)> {
@@ -81,6 +83,7 @@ impl Settings {
         Ok(SecurityConfig {
             listeners,
             peer_tls: peer_tls(layers)?,
+            http_tls: layers.get::<bool>(HTTP_TLS).then(|| http_tls(layers)).transpose()?,
             acls: enforced.then(|| AclConfig { super_users, open_without_acl: layers.get(OPEN_WITHOUT_ACL) }),
             admin,
             max_login: layers.millis(MAX_LOGIN),
@@ -93,7 +96,7 @@ impl Settings {
 /// A misspelt prefix would leave a listener without the protection that was meant for it.
 fn check_owners(layers: Layers, listeners: impl Iterator<Item = String>) -> Result<(), Failure> {
     let mapped = mapped_protocols(layers).into_iter().map(|(name, _)| name);
-    let names = listeners.chain(mapped).chain(layers.list(CONTROLLER_LISTENERS));
+    let names = listeners.chain(mapped).chain(layers.list(CONTROLLER_LISTENERS)).chain([HTTP.into()]);
     let listeners: Vec<String> = names.map(|name| folded(&name)).collect();
     let mechanisms: Vec<String> = listeners
         .iter()
@@ -155,6 +158,13 @@ fn peer_tls(layers: Layers) -> Result<Option<TlsConfig>, Failure> {
         }
     }
     Ok(None)
+}
+
+/// Browsers and probes are asked for a certificate only under the port's own prefix.
+fn http_tls(layers: Layers) -> Result<TlsConfig, Failure> {
+    let mut own = own_values(layers, HTTP);
+    own.entry(CLIENT_AUTH.broker.unwrap_or_default().into()).or_insert("none".into());
+    tls(Layers { cluster: &own, ..layers }, "HTTPS")
 }
 
 fn tls(layers: Layers, owner: &str) -> Result<TlsConfig, Failure> {

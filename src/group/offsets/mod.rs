@@ -18,7 +18,7 @@ pub use transactional::{from_txn_offset_commit, into_txn_offset_commit};
 use super::context::Turn;
 use super::{Topic, Topics};
 use crate::coordination::{Map, Name, Set, own};
-use crate::types::{LeaderEpoch, Offset, ProducerId, Timestamp, TopicId};
+use crate::types::{LeaderEpoch, Offset, PartitionId, ProducerId, Timestamp, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Committed {
@@ -93,6 +93,14 @@ impl PartialEq for Offsets {
 impl Offsets {
     pub fn is_empty(&self) -> bool {
         self.topics.is_empty()
+    }
+
+    /// Without those that a transaction has yet to commit.
+    pub fn committed(&self) -> impl Iterator<Item = (PartitionId, Offset)> {
+        let topics = self.topics.values().filter_map(|offsets| Some((offsets.id?, &offsets.partitions)));
+        topics.flat_map(|(topic, all)| {
+            all.iter().map(move |(&index, it)| (PartitionId { topic, index }, it.offset))
+        })
     }
 
     pub fn has_deleted_topics(&self, topics: &dyn Topics) -> bool {

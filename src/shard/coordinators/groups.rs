@@ -13,10 +13,10 @@ use tokio::sync::oneshot::{self, Sender};
 use super::{Home, Hosted, Hosts, Machine, settings};
 use crate::config::InternalTopic;
 use crate::coordination::Records;
-use crate::group::{Context, Coordinator, Loader, Reply, Token, refuse};
+use crate::group::{Context, Coordinator, Loader, Progress, Reply, Token, refuse};
 use crate::metadata::OFFSETS_TOPIC;
 use crate::partition::Receipt;
-use crate::runtime::spawn;
+use crate::runtime::{Pace, spawn};
 use crate::shard::{Claim, Shard, View};
 use crate::types::{ErrorCode, PartitionId};
 use crate::wire::Marker;
@@ -67,6 +67,21 @@ impl Machine for Coordinator {
 impl Shard {
     pub async fn home_of(&self, group_id: &str) -> Home {
         self.home::<Coordinator>(group_id).await
+    }
+
+    /// The groups that this shard coordinates. One may be there twice.
+    pub async fn group_progress(&self) -> Vec<Progress> {
+        let hosts = Vec::from_iter(self.coordinators.groups.0.borrow().values().cloned());
+        let (mut groups, mut pace) = (Vec::new(), Pace::default());
+        for hosted in hosts {
+            let mut before = usize::MAX;
+            while let Some((place, group)) = hosted.peek(|coordinator| coordinator.progress_before(before)) {
+                groups.push(group);
+                before = place;
+                pace.step().await;
+            }
+        }
+        groups
     }
 
     /// For a request that waits for other members. It is withdrawn if `given_up` ends first.

@@ -96,6 +96,11 @@ impl<M: Machine> Hosted<M> {
         }
     }
 
+    /// Reads the state, unless it is being loaded. It may be ahead of the log.
+    pub fn peek<T>(&self, look: impl FnOnce(&M) -> Option<T>) -> Option<T> {
+        self.machine.borrow().as_ref().ok().filter(|_| self.is_current()).and_then(look)
+    }
+
     /// Passes on an event. A coordinator that is loading needs none, since it starts from the newest state.
     pub fn tell(self: &Rc<Self>, event: impl FnOnce(&mut M, Context)) {
         let _ = self.call(event);

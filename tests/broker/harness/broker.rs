@@ -80,6 +80,8 @@ impl Broker {
         command.args([format!("--listen={listeners}"), format!("--cores={}", self.cores)]);
         command.args(self.flags.iter().map(|(flag, value)| format!("--{flag}={value}")));
         command.args(&self.settings).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        // As a variable, which a flag or a setting beats and an older release passes over.
+        command.env("PENSTOCK_HTTP_LISTEN", "127.0.0.1:0");
         command.stdin(Stdio::null()).stdout(output("stdout")).stderr(output("stderr"));
         self.process = Some(command.spawn().unwrap());
     }
@@ -97,6 +99,13 @@ impl Broker {
         let output = self.output("stdout");
         let line = output.split_once("listening on ").and_then(|(_, rest)| rest.split_once('\n'));
         line.iter().flat_map(|(list, _)| list.split(" and ")).map(|it| it.parse().unwrap()).collect()
+    }
+
+    /// Where the latest start has said that it serves HTTP.
+    pub fn http(&self) -> SocketAddr {
+        let output = self.output("stdout");
+        let url = output.lines().find_map(|line| line.strip_prefix("Its console and metrics are at "));
+        url.and_then(|url| url.split_once("://")).expect("the broker serves HTTP").1.parse().unwrap()
     }
 
     /// Adds a `KEY=VALUE` for later starts.
@@ -159,7 +168,7 @@ impl Broker {
         Connection::open(self.address).unwrap()
     }
 
-    fn output(&self, name: &str) -> String {
+    pub fn output(&self, name: &str) -> String {
         fs::read_to_string(self.home.path().join(name)).unwrap_or_default()
     }
 

@@ -8,11 +8,12 @@ mod connection;
 pub mod ledger;
 pub mod librdkafka;
 pub mod requests;
+pub mod scrape;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use broker::Broker;
+pub use broker::{Broker, reserve_port};
 pub use connection::Connection;
 pub use penstock::types::ErrorCode;
 

@@ -24,6 +24,7 @@ spoken! {
     AlterReplicaLogDirsRequest = 2,
     ApiVersionsRequest = 0,
     CreateTopicsRequest = 7,
+    DeleteGroupsRequest = 2,
     DeleteRecordsRequest = 2,
     DeleteTopicsRequest = 5,
     DescribeGroupsRequest = 5,

@@ -43,6 +43,7 @@ fn the_guide_leads_from_an_open_node_to_a_secured_cluster() {
     let mut bash = Command::new("bash");
     bash.args(["-ec", &format!("trap 'echo failed' ERR\n{files}{nodes}{pause}\n{users}{then}")]);
     bash.current_dir(home).env_clear().env("PATH", path).env("PENSTOCK_CORES", "1").process_group(0);
+    bash.env("PENSTOCK_HTTP_LISTEN", format!("{host}:0"));
     let output = File::create(home.join("output")).unwrap();
     let _shell = Shell(bash.stderr(output.try_clone().unwrap()).stdout(output).spawn().unwrap());
     let said = wait_for("the commands end", || {

@@ -6,6 +6,7 @@ mod guide;
 mod limits;
 mod logins;
 mod samples;
+mod scraping;
 mod tls;
 mod tokens;
 

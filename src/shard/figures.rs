@@ -1,0 +1,128 @@
+//! What a shard tells those who watch the node. Nothing here is kept up to date: it is read when it is asked for.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use tokio::sync::oneshot;
+
+use super::{Commons, Shard};
+use crate::metrics::{self, Counters, Histogram};
+use crate::runtime::{self, Pace, spawn};
+use crate::types::{DirectoryId, Offset, PartitionId, Timestamp};
+
+pub struct ShardState {
+    pub counters: Counters,
+    pub cpu: Duration,
+    pub request_bytes: usize,
+    pub reply_bytes: usize,
+    /// One for each data directory that works.
+    pub stores: Vec<StoreState>,
+}
+
+pub struct StoreState {
+    pub directory: DirectoryId,
+    pub syncs: Histogram,
+    pub tail_bytes: u64,
+    pub is_full: bool,
+}
+
+/// One replica on this node.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub bytes: u64,
+    /// The start and the high watermark, if this node leads and can vouch for them.
+    pub offsets: Option<(Offset, Offset)>,
+}
+
+/// The node is ending.
+#[derive(Debug)]
+pub struct ShardGone;
+
+impl Commons {
+    /// Runs `work` on every shard, from any thread. Callers bound how many of these they have under way.
+    pub fn on_shards<T, F, W>(
+        &self,
+        work: W,
+    ) -> impl Future<Output = Result<Vec<T>, ShardGone>> + use<T, F, W>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + 'static,
+        W: FnOnce(Rc<Shard>) -> F + Clone + Send + 'static,
+    {
+        all(Vec::from_iter((0..self.mailboxes.len()).map(|shard| self.on_shard(shard, work.clone()))))
+    }
+
+    /// Measures this node's replicas of these partitions, in no order.
+    pub fn extents<I: IntoIterator<Item = PartitionId>>(
+        &self,
+        ids: I,
+    ) -> impl Future<Output = Result<Vec<(PartitionId, Extent)>, ShardGone>> + use<I> {
+        let mut shares = vec![Vec::new(); self.mailboxes.len()];
+        ids.into_iter().for_each(|id| shares[id.shard(self.mailboxes.len())].push(id));
+        let measure = |(shard, share)| self.on_shard(shard, move |shard| shard.extents(share));
+        let shares = all(shares.into_iter().enumerate().map(measure).collect());
+        async { Ok(shares.await?.concat()) }
+    }
+
+    fn on_shard<T: Send + 'static, F: Future<Output = T> + 'static>(
+        &self,
+        shard: usize,
+        work: impl FnOnce(Rc<Shard>) -> F + Send + 'static,
+    ) -> oneshot::Receiver<T> {
+        let (sender, receiver) = oneshot::channel();
+        self.mailboxes[shard].send(Box::new(move |shard| {
+            let outcome = work(shard.clone());
+            spawn(async move { drop(sender.send(outcome.await)) });
+        }));
+        receiver
+    }
+}
+
+async fn all<T>(answers: Vec<oneshot::Receiver<T>>) -> Result<Vec<T>, ShardGone> {
+    try_join_all(answers).await.map_err(|_| ShardGone)
+}
+
+impl Shard {
+    pub fn state(&self) -> ShardState {
+        let stores = self.replicas.stores().into_iter().map(|(directory, store)| StoreState {
+            directory,
+            syncs: store.sync_times(),
+            tail_bytes: store.tail_bytes(),
+            is_full: store.is_full(Timestamp::now()),
+        });
+        ShardState {
+            stores: stores.collect(),
+            counters: metrics::count(|counters| counters.clone()),
+            cpu: runtime::thread_cpu_time(),
+            request_bytes: self.budgets.requests.spent(),
+            reply_bytes: self.budgets.replies.spent(),
+        }
+    }
+
+    async fn extents(self: Rc<Self>, ids: Vec<PartitionId>) -> Vec<(PartitionId, Extent)> {
+        let (mut extents, mut pace) = (Vec::with_capacity(ids.len()), Pace::default());
+        for id in ids {
+            extents.extend(self.extent(id).map(|extent| (id, extent)));
+            pace.step().await;
+        }
+        extents
+    }
+
+    /// A partition that has never been used is not made to take memory now.
+    fn extent(&self, id: PartitionId) -> Option<Extent> {
+        if let Some(partition) = self.replicas.in_use(id) {
+            let offsets = (partition.log.start(), partition.high_watermark());
+            return Some(Extent {
+                bytes: partition.log.size(),
+                offsets: partition.is_established().then_some(offsets),
+            });
+        }
+        let view = self.replicas.view();
+        let state = view.image.partition(id)?;
+        Some(match self.replicas.store_in(state.directory_of(view.node())?).ok()?.existing_log(id) {
+            Some(log) => Extent { bytes: log.size(), offsets: None },
+            None => Extent { bytes: 0, offsets: (state.leader == view.node()).then(Default::default) },
+        })
+    }
+}
