@@ -25,6 +25,7 @@ from harness import (
     wait_until,
 )
 
+MISSING = 4
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 
 
@@ -41,9 +42,9 @@ class Shell:
         assert done.returncode == 0 and not done.stderr, done
         return done.stdout
 
-    def fails(self, words: str, cause: str, stdin: bytes = b"") -> None:
+    def fails(self, words: str, cause: str, stdin: bytes = b"", status: int = 1) -> None:
         done = subprocess.run(self.command(words), input=stdin, capture_output=True, timeout=120)
-        assert done.returncode == 1 and cause in done.stderr.decode(), done.stderr
+        assert done.returncode == status and cause in done.stderr.decode(), done.stderr
 
     def json(self, words: str) -> list[Any]:
         return [json.loads(line) for line in self.ok(f"{words} --json").splitlines()]
@@ -81,13 +82,13 @@ def topics_are_created_described_listed_and_deleted(shell: Shell) -> None:
     [described] = shell.json("topic describe life")
     assert described["settings"] == {"retention.ms": "1234567"}
     assert [partition["end"] for partition in described["partitions"]] == [0, 0, 2]
-    shell.fails("topic delete life mistyped", "no topic")
+    shell.fails("topic delete life mistyped", "no topic", status=MISSING)
     assert ["life", "3", str(len(shell.nodes))] in [
         line.split() for line in shell.ok("topic list").decode().splitlines()
     ]
     shell.ok("topic delete life mistyped --if-exists")
     wait_until(lambda: b"life" not in shell.ok("topic list"), "the topic to leave the list")
-    shell.fails("consume life", "no topic")
+    shell.fails("consume life", "no topic", status=MISSING)
 
 
 @check
@@ -103,6 +104,24 @@ def json_keeps_keys_headers_nulls_and_binary(shell: Shell) -> None:
     binary = tuple({"base64": base64.b64encode(byte).decode()} for byte in (b"\xfe", b"\xff"))
     assert [(r["key"], r["value"]) for r in records] == [("k", "a:b"), ("", ""), (None, None), binary]
     assert records[0]["headers"] == [{"key": "h", "value": "1"}, {"key": "h", "value": ""}]
+
+
+@check
+def json_copies_what_kcat_wrote_and_formats_print_what_kcat_prints(shell: Shell) -> None:
+    fields = r"%p|%o|%T|%K|%k|%S|%s|%h\n"
+    kcat = ["kcat", "-b", shell.address, "-q"]
+
+    def read(topic: str) -> bytes:
+        return subprocess.check_output([*kcat, "-C", "-e", "-Z", "-t", topic, "-f", fields], timeout=120)
+
+    shell.ok("topic create original -p 2")
+    shell.ok("topic create copied -p 2 --set retention.ms=7d")
+    lines = b"k:v\n\xfe\x01:\xff\x1b\ntombstone:\n:keyless\n"
+    flags = ["-P", "-t", "original", "-p", "1", "-K", ":", "-Z", "-H", "h=1", "-H", "h", "-H", "e="]
+    subprocess.run([*kcat, *flags], input=lines, check=True, timeout=120)
+    shell.ok("produce copied --input json", shell.ok("consume original --json"))
+    assert read("original").count(b"h=1,h=NULL,e=\n") == 4
+    assert read("copied") == read("original") == shell.ok(f"consume copied --null NULL -F {fields}")
 
 
 @check
@@ -156,7 +175,7 @@ def a_bad_line_is_named_and_those_before_it_are_kept(shell: Shell) -> None:
     )
     shell.fails("produce small", "line 1: the record does not fit", b"x" * 5_000_000)
     shell.fails("produce small -K =", "line 1: there is no", b"no key\n")
-    shell.fails("produce small -p 1", "no partition 1")
+    shell.fails("produce small -p 1", "no partition 1", status=MISSING)
     assert shell.ok("consume small") == numbers(3000)
 
 
@@ -179,7 +198,7 @@ def reading_starts_and_stops_where_it_is_asked_to(shell: Shell) -> None:
     assert shell.ok("consume places --from 1h") == numbers(10) + b"late\n"
     assert shell.ok("consume places --from 2200-01-01T00:00:00Z") == shell.ok("consume places -p 1") == b""
     shell.fails("consume places -p 0 --from 12", "ends at 11")
-    shell.fails("consume places -p 2", "no partition 2")
+    shell.fails("consume places -p 2", "no partition 2", status=MISSING)
 
 
 @check
@@ -217,7 +236,7 @@ def settings_change_together_or_not_at_all(shell: Shell) -> None:
     shell.fails("topic alter tuned --unset cleanup.policy --set retention.ms=soon", "retention.ms")
     shell.fails("topic alter tuned --set no.such=1", "no.such")
     shell.fails("topic alter tuned --unset no.such", "no.such")
-    shell.fails("topic alter missing --set retention.ms=5", "no topic")
+    shell.fails("topic alter missing --set retention.ms=5", "no topic", status=MISSING)
     shell.ok("topic alter tuned --unset retention.ms")
     comes_to({"cleanup.policy": "compact,delete"})
 
@@ -244,8 +263,8 @@ def a_group_resumes_and_is_reset_listed_and_deleted(shell: Shell) -> None:
 
     shell.ok("topic create resumed -p 2")
     shell.ok("produce resumed -p 0", numbers(10))
-    shell.fails("group describe reader", "no group")
-    shell.fails("group reset reader --to start", "no group")
+    shell.fails("group describe reader", "no group", status=MISSING)
+    shell.fails("group reset reader --to start", "no group", status=MISSING)
     assert shell.ok("consume resumed -g reader -n 3") == b"0\n1\n2\n"
     assert reset("--to end --dry-run") == [10, 0]
     lines = [line.split() for line in shell.ok("group describe reader").decode().splitlines()]
@@ -253,12 +272,12 @@ def a_group_resumes_and_is_reset_listed_and_deleted(shell: Shell) -> None:
     assert reset("--shift 100") == [10, 0] and reset("--shift -4") == [6, 0] and reset("--to start") == [0, 0]
     assert reset("--to 2200-01-01T00:00:00Z") == [10, 0] and reset("--to 1h") == [0, 0]
     shell.fails("group reset reader --to 8", "ends at 0")
-    shell.fails("group reset reader --to end -t missing", "no topic")
+    shell.fails("group reset reader --to end -t missing", "no topic", status=MISSING)
     assert reset("--to 8 -t resumed -p 0") == [8]
     assert shell.ok("consume resumed -g reader") == b"8\n9\n"
     [listed] = [group for group in shell.json("group list")[0] if group["name"] == "reader"]
     assert (listed["protocol"], listed["state"]) == ("classic", "Empty")
-    shell.fails("group delete reader mistyped", "no group")
+    shell.fails("group delete reader mistyped", "no group", status=MISSING)
     assert shell.json("group delete reader mistyped --if-exists") == [{"deleted": ["reader"]}]
     assert b"reader" not in shell.ok("group list")
 
@@ -319,7 +338,8 @@ def a_group_of_the_consumer_protocol_is_described_and_joined(shell: Shell) -> No
 @check
 def a_missing_broker_is_explained(_: Shell) -> None:
     done = run([penstock_binary(), "topic", "list", "-b", f"127.0.0.1:{free_port()}"], check=False)
-    assert done.returncode == 1 and "cannot connect" in done.stderr and "help:" in done.stderr, done
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 3 and "cannot connect" in line and "--brokers" in line, done
 
 
 @check

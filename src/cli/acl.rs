@@ -9,7 +9,7 @@ use super::output::{Stop, counted, print, print_json, print_table};
 use crate::client::Client;
 use crate::metadata::{Acl, Operation, ResourceType};
 use crate::security::{AclFilter, CLUSTER_NAME, Network, principal_of};
-use crate::types::Failure;
+use crate::types::{Failure, FailureKind};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +21,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Allow a user some operations, as in `acl allow alice read,write --topic orders`
+    /// Allow a user some operations
     Allow(Rule),
     /// Deny a user some operations, whatever else allows them
     Deny(Rule),
@@ -49,6 +49,7 @@ struct Choice {
     /// A user's name, or '*' for the ACLs that are for everyone
     #[arg(index = 1, value_name = "USER", value_parser = principal)]
     principal: Option<String>,
+    /// Only the ACLs for these operations
     #[arg(index = 2, value_name = "OPERATION,...", value_delimiter = ',', value_parser = operation)]
     operations: Vec<Operation>,
     #[command(flatten)]
@@ -158,6 +159,7 @@ impl Args {
                 if acls.is_empty() {
                     return Err(Failure::new("no ACL matches")
                         .help("`penstock acl list` shows the ACLs")
+                        .kind(FailureKind::Missing)
                         .into());
                 }
                 client.delete_acls(&acls).await?;

@@ -3,33 +3,41 @@
 mod acl;
 mod bench;
 mod cluster;
+mod completions;
 mod consume;
 mod doctor;
+mod examples;
+mod format;
 mod group;
+mod inspect;
+mod json_record;
 mod lines;
 mod logging;
+mod man;
 mod moves;
 mod options;
 mod output;
 mod produce;
 mod security;
 mod serve;
+mod status;
 mod topic;
 mod transaction;
 mod tune;
 mod user;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
-use self::output::{Stop, printable};
+use self::output::Stop;
 use crate::types::Failure;
+
+const PROGRAM: &str = "penstock";
 
 /// A Kafka-compatible event-streaming broker, and a client for it and for Kafka
 #[derive(Parser)]
-#[command(name = "penstock", version, max_term_width = 110)]
+#[command(name = PROGRAM, version, max_term_width = 110)]
 enum Command {
     /// Run a broker
     Serve(serve::Args),
@@ -51,14 +59,26 @@ enum Command {
     Transaction(transaction::Args),
     /// Measure a broker's throughput and latency
     Bench(bench::Args),
+    /// Read and verify the files of a stopped node
+    Inspect(inspect::Args),
     /// Check whether this machine suits a broker
     Doctor(doctor::Args),
     /// Apply and revert profiles of kernel settings
     Tune(tune::Args),
+    /// Print a shell's script for completing commands and flags
+    Completions(completions::Args),
+    /// Print or install the manual pages
+    Man(man::Args),
+}
+
+/// The whole tree of commands, with their examples.
+pub fn command() -> clap::Command {
+    examples::add(Command::command(), PROGRAM)
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let chosen = Command::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let outcome = match chosen {
         Command::Serve(args) => block_on(args.run()),
         Command::Produce(args) => block_on(args.run()),
         Command::Consume(args) => block_on(args.run()),
@@ -69,18 +89,13 @@ pub fn main() -> ExitCode {
         Command::Acl(args) => block_on(args.run()),
         Command::Transaction(args) => block_on(args.run()),
         Command::Bench(args) => block_on(args.run()),
+        Command::Inspect(args) => block_on(args.run()),
         Command::Doctor(args) => block_on(async { args.run() }),
         Command::Tune(args) => block_on(async { args.run() }),
+        Command::Completions(args) => block_on(async { args.run() }),
+        Command::Man(args) => block_on(async { args.run() }),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => {
-            // The cause may quote a broker. If standard error is closed too, only the status is left to tell.
-            let lines: Vec<_> = failure.to_string().lines().map(|line| printable(line.as_bytes())).collect();
-            writeln!(io::stderr(), "{}", lines.join("\n")).ok();
-            ExitCode::FAILURE
-        }
-    }
+    outcome.map_or_else(|failure| status::report(&failure), |()| ExitCode::SUCCESS)
 }
 
 /// Runs a command on this thread.
@@ -93,15 +108,5 @@ fn block_on(command: impl Future<Output = Result<(), Stop>>) -> Result<(), Failu
     match outcome {
         Ok(()) | Err(Stop::Enough) => Ok(()),
         Err(Stop::Failed(failure)) => Err(failure),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::CommandFactory;
-
-    #[test]
-    fn no_flags_conflict() {
-        super::Command::command().debug_assert();
     }
 }

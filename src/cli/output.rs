@@ -5,6 +5,7 @@ use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 
 use comfy_table::{Table, presets};
+use rustix::event::{PollFd, PollFlags, poll};
 use serde::Serialize;
 
 use crate::client;
@@ -35,6 +36,16 @@ impl Stop {
             io::ErrorKind::BrokenPipe => Self::Enough,
             _ => Failure::new(format!("cannot write the output: {error}")).into(),
         }
+    }
+}
+
+/// Ends when the reader of the output has gone, though nothing is being written. A file has no reader to watch.
+pub async fn output_closed() {
+    // With no events asked for, only an error or a hang-up ends the wait.
+    let watch =
+        || rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&io::stdout(), PollFlags::empty())], None));
+    if !matches!(tokio::task::spawn_blocking(watch).await, Ok(Ok(_))) {
+        std::future::pending().await
     }
 }
 

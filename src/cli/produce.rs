@@ -3,19 +3,28 @@
 use std::io::{self, IsTerminal, Write};
 
 use memchr::memmem::Finder;
+use smallvec::SmallVec;
 use tokio::io::AsyncReadExt;
 
+use super::json_record::{self, JsonBytes};
 use super::lines::Lines;
 use super::options::{ClientOptions, key_value, separator};
 use super::output::{Stop, counted, print_json};
 use crate::client::{self, Acks, Outgoing, Producer};
 use crate::types::{Failure, Timestamp};
 use crate::wire::Codec;
+use crate::wire::batch::RecordHeader;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The topic; the broker creates a missing one if its settings allow
     topic: String,
+    /// Read whole records in this form [default: each line is a value]
+    #[arg(short, long, value_name = "KIND", conflicts_with_all = ["key", "key_separator", "null"])]
+    input: Option<Input>,
+    /// Ignore the partitions that the input names, and place each record by its key
+    #[arg(long, requires = "input", conflicts_with = "partition")]
+    repartition: bool,
     /// Give every record this key
     #[arg(short, long, conflicts_with = "key_separator")]
     key: Option<String>,
@@ -39,6 +48,12 @@ pub struct Args {
     acks: Acks,
     #[command(flatten)]
     client: ClientOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Input {
+    /// As `consume --json` prints them, with key, value, headers, timestamp and partition
+    Json,
 }
 
 impl Args {
@@ -73,7 +88,17 @@ impl Args {
                 Ok(bytes) => bytes == 0,
                 Err(error) => return Ok(Err(Failure::new(format!("cannot read standard input: {error}")))),
             };
-            let pushed = self.push_lines(&mut lines, has_ended, producer);
+            let (pushed, expansion) = match self.input {
+                None => (self.push_lines(&mut lines, has_ended, producer), 1),
+                Some(Input::Json) => {
+                    (self.push_json(&mut lines, has_ended, producer), json_record::EXPANSION)
+                }
+            };
+            // Input without line ends must not fill the memory.
+            let ((number, size), limit) = (lines.unfinished(), producer.max_batch_bytes());
+            if pushed.is_ok() && size > limit * expansion {
+                return Ok(Err(on_line(number, client::Error::RecordTooLarge { limit }.into())));
+            }
             if has_ended || pushed.is_err() {
                 return Ok(pushed);
             }
@@ -81,8 +106,7 @@ impl Args {
     }
 
     fn push_lines(&self, lines: &mut Lines, has_ended: bool, producer: &mut Producer) -> Result<(), Failure> {
-        let headers = self.headers.iter().map(|(key, value)| (key.as_bytes(), Some(value.as_bytes())));
-        let headers: Vec<_> = headers.collect();
+        let headers: Vec<_> = self.headers().collect();
         let separator = self.key_separator.as_ref().map(Finder::new);
         let is_present = |text: &&[u8]| self.null.as_ref().is_none_or(|null| null.as_bytes() != *text);
         let timestamp = Timestamp::now();
@@ -103,14 +127,41 @@ impl Args {
             let record = Outgoing { partition: self.partition, timestamp, key, value, headers: &headers };
             producer.push(record).map_err(|error| on_line(number, error.into()))?;
         }
-        // Input without line ends must not fill the memory.
-        let ((number, size), limit) = (lines.unfinished(), producer.max_batch_bytes());
-        if size > limit {
-            Err(on_line(number, client::Error::RecordTooLarge { limit }.into()))
-        } else {
-            Ok(())
-        }
+        Ok(())
     }
+
+    fn push_json(&self, lines: &mut Lines, has_ended: bool, producer: &mut Producer) -> Result<(), Failure> {
+        let now = Timestamp::now();
+        while let Some((number, line)) = lines.next(has_ended) {
+            if line.trim_ascii().is_empty() {
+                continue;
+            }
+            let record = json_record::read(line).map_err(|failure| on_line(number, failure))?;
+            let own = record.headers.iter().map(|header| (&*header.key.0, bytes(&header.value)));
+            let headers: SmallVec<[_; 8]> = own.chain(self.headers()).collect();
+            let outgoing = Outgoing {
+                partition: self.partition.or(record.partition.filter(|_| !self.repartition)),
+                timestamp: record.timestamp.unwrap_or(now),
+                key: bytes(&record.key),
+                value: bytes(&record.value),
+                headers: &headers,
+            };
+            producer.push(outgoing).map_err(|error| match error {
+                client::Error::NoSuchPartition { .. } => on_line(number, error.into())
+                    .help("give the topic as many partitions as the input has, or pass --repartition"),
+                _ => on_line(number, error.into()),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn headers(&self) -> impl Iterator<Item = RecordHeader<'_>> {
+        self.headers.iter().map(|(key, value)| (key.as_bytes(), Some(value.as_bytes())))
+    }
+}
+
+fn bytes<'a>(field: &'a Option<JsonBytes>) -> Option<&'a [u8]> {
+    field.as_ref().map(|bytes| &*bytes.0)
 }
 
 fn on_line(number: u64, failure: Failure) -> Failure {

@@ -1,12 +1,13 @@
 //! `penstock serve`.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::output::{Stop, counted};
-use crate::config::{Loaded, Settings};
+use super::output::{Stop, cell, counted, print, print_json, print_table};
+use crate::config::{Loaded, Settings, Source};
 use crate::node::Node;
 use crate::types::Failure;
 
@@ -50,16 +51,26 @@ pub struct Args {
     /// One setting, under Kafka's name for it; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = super::options::key_value)]
     set: Vec<(String, String)>,
+    /// Check the settings, print those that are given, and exit without starting
+    #[arg(long)]
+    check: bool,
+    /// Print and log JSON, as logging.format=json does
+    #[arg(long)]
+    json: bool,
 }
 
 impl Args {
     pub async fn run(self) -> Result<(), Stop> {
+        let (check, json) = (self.check, self.json);
         let loaded = self.settings()?;
-        let json = loaded.settings.broker().json_logs;
+        if check {
+            return print_given(loaded, json);
+        }
+        let json = json || loaded.settings.broker().json_logs;
         super::logging::start(json);
-        match serve(loaded).await {
+        match serve(loaded, json).await {
             // The last line is the one that a collector must not drop.
-            Err(Failure { cause, help }) if json => {
+            Err(Failure { cause, help, .. }) if json => {
                 tracing::error!(help, "{cause}");
                 std::process::exit(1)
             }
@@ -84,7 +95,7 @@ impl Args {
     }
 }
 
-async fn serve(Loaded { settings, notes }: Loaded) -> Result<(), Failure> {
+async fn serve(Loaded { settings, notes }: Loaded, json: bool) -> Result<(), Failure> {
     let listen =
         |kind| signal(kind).map_err(|error| Failure::new(format!("cannot listen for signals: {error}")));
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
@@ -100,7 +111,7 @@ async fn serve(Loaded { settings, notes }: Loaded) -> Result<(), Failure> {
         () = asked_to_stop() => return Ok(()),
     };
     notes.iter().for_each(|note| tracing::warn!("{note}"));
-    if settings.broker().json_logs {
+    if json {
         let (listeners, http) = (bound(&node).join(","), node.http.url());
         tracing::info!(version = env!("CARGO_PKG_VERSION"), listeners, http, shards = node.shards, "serving");
     } else {
@@ -116,6 +127,18 @@ async fn serve(Loaded { settings, notes }: Loaded) -> Result<(), Failure> {
         stopped = node.stop() => stopped,
         () = asked_to_stop() => Err(Failure::new("stopped early").help("nothing is lost: the next start replays the journal")),
     }
+}
+
+/// Each under the name that it was given, and secrets without their values.
+fn print_given(Loaded { settings, notes }: Loaded, json: bool) -> Result<(), Stop> {
+    let given = settings.describe_broker().into_iter().filter_map(|it| it.synonyms.into_iter().next());
+    let given = given.filter(|it| it.source == Source::Static).map(|it| (it.name, it.value));
+    let given = BTreeMap::from_iter(given);
+    if json {
+        return print_json(&serde_json::json!({ "settings": given, "notes": notes }));
+    }
+    print_table(["SETTING", "VALUE"], given.into_iter().map(|(name, value)| [name.to_owned(), cell(value)]))?;
+    notes.iter().try_for_each(|note| print(format!("note: {note}")))
 }
 
 fn bound(node: &Node) -> Vec<String> {

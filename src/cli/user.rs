@@ -9,7 +9,7 @@ use super::output::{Stop, print, print_json, print_table};
 use crate::client::{Client, User};
 use crate::config::{Mechanism, Scram, Secret};
 use crate::security::scram;
-use crate::types::Failure;
+use crate::types::{Failure, FailureKind};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +23,7 @@ pub struct Args {
 enum Command {
     /// Create a user who logs in with a password, and print a random one unless it is given
     Create {
+        /// The user
         name: String,
         /// A file that holds the new user's password; /dev/stdin reads it from a pipe
         #[arg(long, value_name = "FILE")]
@@ -34,7 +35,10 @@ enum Command {
     /// List the users
     List,
     /// Delete a user, and so end its connections; its ACLs stay
-    Delete { name: String },
+    Delete {
+        /// The user
+        name: String,
+    },
 }
 
 impl Args {
@@ -56,6 +60,7 @@ impl Args {
                 let unknown = || {
                     Failure::new(format!("there is no user {name:?}"))
                         .help("`penstock user list` shows the users")
+                        .kind(FailureKind::Missing)
                 };
                 for &scram in &find(&name).ok_or_else(unknown)?.mechanisms {
                     client.set_password(&name, scram, None).await?;

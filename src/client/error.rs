@@ -3,7 +3,7 @@
 use kafka_protocol::protocol::StrBytes;
 
 use super::Address;
-use crate::types::{ErrorCode, Failure, Offset, Refusal};
+use crate::types::{ErrorCode, Failure, FailureKind, Offset, Refusal};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -68,6 +68,29 @@ impl Error {
             || self.code().is_some_and(|code| code.is_retriable())
     }
 
+    fn kind(&self) -> FailureKind {
+        use ErrorCode::*;
+        match self {
+            Self::Tls { .. } | Self::Login { .. } => FailureKind::Denied,
+            Self::NoSuchTopic(_)
+            | Self::TopicDeleted(_)
+            | Self::NoSuchPartition { .. }
+            | Self::NoSuchGroup(_) => FailureKind::Missing,
+            Self::Damaged { .. } => FailureKind::Damaged,
+            _ => match self.code() {
+                Some(TransactionalIdNotFound | GroupIdNotFound) => FailureKind::Missing,
+                Some(
+                    TopicAuthorizationFailed
+                    | GroupAuthorizationFailed
+                    | ClusterAuthorizationFailed
+                    | TransactionalIdAuthorizationFailed,
+                ) => FailureKind::Denied,
+                _ if self.is_retriable() => FailureKind::Unavailable,
+                _ => FailureKind::Other,
+            },
+        }
+    }
+
     fn cure(&self) -> Option<&'static str> {
         Some(match self {
             Self::Unreachable { .. } => "start a broker with `penstock serve`, or name one with --brokers",
@@ -120,6 +143,6 @@ fn some_of(names: &[String]) -> String {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { cause: error.to_string(), help: error.cure().map(str::to_owned) }
+        Self { cause: error.to_string(), help: error.cure().map(str::to_owned), kind: error.kind() }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use jiff::tz::TimeZone;
 
 use super::{Client, Error, Offsets, Position, Result, Topic};
-use crate::types::{Offset, Timestamp};
+use crate::types::{Offset, Timestamp, parse_time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -18,33 +19,20 @@ pub enum Place {
 impl FromStr for Place {
     type Err = String;
 
+    /// A time that names no zone is in UTC, so that a command means the same on every machine.
     fn from_str(text: &str) -> Result<Self, String> {
-        let at = |time: Option<SystemTime>| {
-            let since_epoch =
-                time.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or(Duration::ZERO);
-            Ok(Self::At(Position::Time(Timestamp(0) + since_epoch)))
-        };
-        if text == "start" {
-            Ok(Self::At(Position::Start))
-        } else if text == "end" {
-            Ok(Self::At(Position::End))
-        } else if let Ok(number) = text.parse::<i64>() {
-            Ok(if text.starts_with('-') {
-                Self::Last(number.saturating_abs())
-            } else {
-                Self::Offset(Offset(number))
-            })
-        } else if let Some(millis) = text.strip_prefix('@').and_then(|millis| millis.parse().ok()) {
-            at(UNIX_EPOCH.checked_add(Duration::from_millis(millis)))
-        } else if let Ok(time) = humantime::parse_rfc3339_weak(text) {
-            at(Some(time))
-        } else if let Ok(ago) = humantime::parse_duration(text) {
-            at(SystemTime::now().checked_sub(ago))
-        } else {
-            Err("expected start, end, an offset, -COUNT, an age (15m), a UTC time (2026-01-31T09:00:00Z) \
-                 or @MILLISECONDS"
-                .into())
-        }
+        Ok(match (text, text.parse::<i64>()) {
+            ("start" | "earliest" | "beginning", _) => Self::At(Position::Start),
+            ("end" | "latest", _) => Self::At(Position::End),
+            (_, Ok(number)) if text.starts_with('-') => Self::Last(number.saturating_abs()),
+            (_, Ok(number)) => Self::Offset(Offset(number)),
+            _ => {
+                let time = parse_time(text, &jiff::Timestamp::now().to_zoned_datetime(TimeZone::UTC));
+                let time =
+                    time.map_err(|forms| format!("it is not start, end, an offset or -COUNT; {forms}"))?;
+                Self::At(Position::Time(Timestamp(time)))
+            }
+        })
     }
 }
 
@@ -98,8 +86,8 @@ mod tests {
         assert_eq!("1970-01-02T00:00:00.5Z".parse(), time(86_400_500));
         assert_eq!("1970-01-02 00:00:00".parse(), time(86_400_000));
         assert_eq!("100000years".parse(), time(0));
-        assert!("yesterday".parse::<Place>().is_err());
-        assert!("2026-01-31T09:00:00+02:00".parse::<Place>().is_err(), "a zone must not be ignored");
+        assert_eq!("1970-01-02T02:00:00+02:00".parse(), time(86_400_000));
+        assert!("01/02/2026".parse::<Place>().is_err());
 
         let earliest = Timestamp::now().0 - 900_000;
         let Ok(Place::At(Position::Time(parsed))) = "15m".parse() else { panic!("an age is a time") };

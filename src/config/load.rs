@@ -16,7 +16,7 @@ use super::layers::Layers;
 use super::security::of_listener;
 use super::setting::quoted;
 use super::table::*;
-use super::{Overrides, Settings, cluster, http, listener};
+use super::{Overrides, Settings, cluster, http, listener, without_unit};
 use crate::types::Failure;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -155,7 +155,7 @@ fn parse(given: Source, notes: &mut Vec<String>) -> Result<Overrides, Failure> {
                 if setting.inert {
                     ignored.insert(name.clone());
                 }
-                let value = setting.parse(&name, value).map_err(refuse)?;
+                let value = setting.parse(&name, &without_unit(&name, value)).map_err(refuse)?;
                 values.insert(name, value);
             }
             (None, Some(Foreign::Security)) if !foreign::asks_for_nothing(value) => {

@@ -21,6 +21,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod units;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -42,6 +43,7 @@ pub use security::{
 };
 pub use setting::{ValueType, items};
 pub use topic::{Compression, ThrottledReplicas, TimestampType, TopicConfig, default_min_insync_replicas};
+pub use units::{with_unit, without_unit};
 
 use layers::Layers;
 

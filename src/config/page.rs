@@ -19,6 +19,7 @@ penstock serve --set num.partitions=6
 ```
 
 - The file is a Java properties file in UTF-8, of at most 1 MiB. A Kafka `server.properties` for one node loads.
+- At start-up and in `penstock topic`, a setting in milliseconds or bytes also takes a unit: `7d`, `90min`, `1GiB`, `50MB`.
 - Kafka's settings that have no meaning here are listed once at start-up.
 - An unknown name stops the start, with the nearest known one. A variable that names no setting is passed over.
 - A security setting that cannot be honoured, such as a plug-in or Kerberos, stops the start.

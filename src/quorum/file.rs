@@ -19,7 +19,7 @@ use rustix::fs::{FallocateFlags, fallocate};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::types::Failure;
+use crate::types::{Failure, FailureKind};
 
 const MAGIC: &[u8; 8] = b"PENSMETA";
 const VERSION: u32 = 1;
@@ -64,11 +64,7 @@ impl FrameFile {
         };
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).map_err(unreadable)?;
-        let (end, frames) = decode(&bytes).map_err(|fault| match fault {
-            Fault::Damaged(position) => damaged(&path, format!("it is damaged at byte {position}")),
-            Fault::Newer => Failure::new(format!("{path:?} was written by a newer release of Penstock"))
-                .help("run that release, or a later one"),
-        })?;
+        let (end, frames) = decode(&bytes).map_err(|fault| fault.in_file(&path))?;
         if bytes.len() as u64 > end {
             tracing::warn!("cutting an unfinished write from {path:?} at byte {end}");
             file.set_len(end).map_err(|error| unwritable(&path, error))?;
@@ -103,6 +99,15 @@ impl FrameFile {
     }
 }
 
+/// The frames of a file, if it exists. An unfinished write is left where it is.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<Vec<T>>, Failure> {
+    match fs::read(path) {
+        Ok(bytes) => decode(&bytes).map(|(_, frames)| Some(frames)).map_err(|fault| fault.in_file(path)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(Failure::new(format!("cannot read {path:?}: {error}"))),
+    }
+}
+
 /// Makes the directory, and syncs what a killed run may have left unsynced in it.
 pub fn prepare_directory(directory: &Path) -> Result<(), Failure> {
     fs::create_dir_all(directory)
@@ -112,7 +117,7 @@ pub fn prepare_directory(directory: &Path) -> Result<(), Failure> {
 }
 
 pub fn damaged(path: &Path, problem: impl std::fmt::Display) -> Failure {
-    Failure::new(format!("cannot use {path:?}: {problem}")).help(RESTORE)
+    Failure::new(format!("cannot use {path:?}: {problem}")).help(RESTORE).kind(FailureKind::Damaged)
 }
 
 fn unwritable(path: &Path, error: io::Error) -> Failure {
@@ -150,6 +155,16 @@ fn encode<T: Serialize>(frames: impl IntoIterator<Item = T>) -> io::Result<Vec<u
 enum Fault {
     Damaged(usize),
     Newer,
+}
+
+impl Fault {
+    fn in_file(self, path: &Path) -> Failure {
+        match self {
+            Self::Damaged(position) => damaged(path, format!("it is damaged at byte {position}")),
+            Self::Newer => Failure::new(format!("{path:?} was written by a newer release of Penstock"))
+                .help("run that release, or a later one"),
+        }
+    }
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(u64, Vec<T>), Fault> {

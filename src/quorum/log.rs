@@ -35,16 +35,52 @@ pub struct LogStore {
 }
 
 #[derive(Default)]
-struct Contents {
+pub(super) struct Contents {
     has_owner: bool,
     writing_since: Option<Instant>,
     vote: Option<VoteOf<Types>>,
     purged: Option<LogIdOf<Types>>,
     /// By index, with no gap after `purged`.
-    entries: BTreeMap<u64, EntryOf<Types>>,
+    pub(super) entries: BTreeMap<u64, EntryOf<Types>>,
 }
 
 impl Contents {
+    /// Checks that the frames are this node's, and join up with each other and with the snapshot.
+    pub(super) fn of(
+        frames: Vec<LogFrame>,
+        disk: &Disk,
+        snapshot: Option<u64>,
+        owner: Voter,
+        cluster: &OnceLock<ClusterId>,
+    ) -> Result<Self, Failure> {
+        let path = disk.directory.join(FILE);
+        let mut contents = Self::default();
+        for frame in frames {
+            match frame {
+                LogFrame::Owner(_, writer) if writer != owner => {
+                    return Err(disk.foreign(format!("it was written by {writer}, and this is {owner}")));
+                }
+                LogFrame::Owner(stored, _) => match *cluster.get_or_init(|| stored) {
+                    known if known == stored => contents.has_owner = true,
+                    known => return Err(disk.foreign(format!("it belongs to cluster {stored}, not {known}"))),
+                },
+                LogFrame::Vote(vote) => contents.vote = Some(vote.raft()),
+                LogFrame::Purged(id) => contents.purged = Some(id.log_id()),
+                LogFrame::Entry(id, payload) => {
+                    let (entry, expected) = (payload.entry(id), contents.last().next_index());
+                    if entry.log_id.index != expected {
+                        return Err(damaged(&path, format!("entry {expected} is missing")));
+                    }
+                    contents.entries.insert(expected, entry);
+                }
+            }
+        }
+        if contents.purged.index() > snapshot {
+            return Err(damaged(&path, "the snapshot that holds its earlier entries is missing or too old"));
+        }
+        Ok(contents)
+    }
+
     fn last(&self) -> Option<LogIdOf<Types>> {
         self.entries.values().next_back().map(|entry| entry.log_id).or(self.purged)
     }
@@ -74,30 +110,7 @@ impl LogStore {
             None if snapshot.is_some() => return Err(damaged(&path, "it is missing")),
             None => (FrameFile::create::<LogFrame>(path.clone(), [])?, Vec::new()),
         };
-        let mut contents = Contents::default();
-        for frame in frames {
-            match frame {
-                LogFrame::Owner(_, writer) if writer != owner => {
-                    return Err(disk.foreign(format!("it was written by {writer}, and this is {owner}")));
-                }
-                LogFrame::Owner(stored, _) => match *cluster.get_or_init(|| stored) {
-                    known if known == stored => contents.has_owner = true,
-                    known => return Err(disk.foreign(format!("it belongs to cluster {stored}, not {known}"))),
-                },
-                LogFrame::Vote(vote) => contents.vote = Some(vote.raft()),
-                LogFrame::Purged(id) => contents.purged = Some(id.log_id()),
-                LogFrame::Entry(id, payload) => {
-                    let (entry, expected) = (payload.entry(id), contents.last().next_index());
-                    if entry.log_id.index != expected {
-                        return Err(damaged(&path, format!("entry {expected} is missing")));
-                    }
-                    contents.entries.insert(expected, entry);
-                }
-            }
-        }
-        if contents.purged.index() > snapshot {
-            return Err(damaged(&path, "the snapshot that holds its earlier entries is missing or too old"));
-        }
+        let contents = Contents::of(frames, &disk, snapshot, owner, &cluster)?;
         Ok(Self {
             disk,
             owner,

@@ -4,6 +4,7 @@
 //! time to start and the bytes written in proportion to the metadata.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt};
@@ -53,8 +54,7 @@ pub struct Builder {
 impl Machine {
     pub fn open(disk: Disk, publisher: watch::Sender<Arc<Image>>) -> Result<Self, Failure> {
         let (snapshot, size) = load(&disk)?.unzip();
-        let empty = || Snapshot { meta: Default::default(), snapshot: Image::default() };
-        let applied = snapshot.clone().unwrap_or_else(empty);
+        let applied = snapshot.clone().unwrap_or_else(empty_state);
         let current = watch::Sender::new((snapshot, size.unwrap_or(0)));
         let saved = SnapshotStore { disk, current, saving: Arc::default() };
         let machine = Self { applied, publisher, replay_cost: 0, saved };
@@ -81,8 +81,12 @@ impl Machine {
     }
 }
 
+pub(super) fn empty_state() -> State {
+    Snapshot { meta: Default::default(), snapshot: Image::default() }
+}
+
 /// Returns what it costs to replay the entry.
-fn apply_entry(Snapshot { meta, snapshot: image }: &mut State, entry: EntryOf<Types>) -> u64 {
+pub(super) fn apply_entry(Snapshot { meta, snapshot: image }: &mut State, entry: EntryOf<Types>) -> u64 {
     meta.last_log_id = Some(entry.log_id);
     let mut cost = ENTRY_COST;
     match entry.payload {
@@ -109,8 +113,11 @@ fn replay_cost(image: &Image, record: &Record) -> usize {
 fn load(disk: &Disk) -> Result<Option<(State, u64)>, Failure> {
     let path = disk.directory.join(FILE);
     let Some((file, frames)) = FrameFile::open(path.clone())? else { return Ok(None) };
-    let state = SnapshotFrame::restore(frames).ok_or_else(|| damaged(&path, "it is not a snapshot"))?;
-    Ok(Some((state, file.size())))
+    Ok(Some((restore(&path, frames)?, file.size())))
+}
+
+pub(super) fn restore(path: &Path, frames: Vec<SnapshotFrame>) -> Result<State, Failure> {
+    SnapshotFrame::restore(frames).ok_or_else(|| damaged(path, "it is not a snapshot"))
 }
 
 impl SnapshotStore {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::layout::{CHECKPOINTS, JOURNAL, PARTITIONS};
-use crate::types::{BrokerEpoch, ClusterId, DirectoryId, Failure, NodeId};
+use crate::types::{BrokerEpoch, ClusterId, DirectoryId, Failure, FailureKind, NodeId};
 
 const FORMAT: u32 = 1;
 const IDENTITY: &str = "penstock.json";
@@ -117,6 +117,46 @@ impl DataDirectory {
             .strip_suffix('\n')
             .and_then(|epoch| epoch.parse().ok())
             .map(BrokerEpoch))
+    }
+}
+
+/// A data directory that is open for reading. No node can start in it for as long as this lives.
+pub struct StoppedDirectory {
+    pub path: PathBuf,
+    /// The error says how its file is damaged.
+    pub identity: Result<Identity, Failure>,
+    pub stopped_cleanly: bool,
+    _lock: File,
+}
+
+impl StoppedDirectory {
+    pub fn open(path: &Path) -> Result<Self, Failure> {
+        let unreadable = |error: io::Error| match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => Failure::new(format!(
+                "{path:?} is not a Penstock data directory: there is no {IDENTITY} in it"
+            ))
+            .help("name the directory that `serve` was given")
+            .kind(FailureKind::Missing),
+            _ => Failure::new(format!("cannot read {path:?}: {error}")).help("run this as the broker's user"),
+        };
+        let bytes = fs::read(path.join(IDENTITY)).map_err(unreadable)?;
+        let lock = File::open(path).map_err(unreadable)?;
+        lock.try_lock_shared().map_err(|error| match error {
+            TryLockError::WouldBlock => Failure::new(format!("a node is running in {path:?}"))
+                .help("stop it first, or inspect a snapshot of the file system"),
+            TryLockError::Error(error) => unreadable(error),
+        })?;
+        let identity = match parse_identity(&path.join(IDENTITY), &bytes) {
+            Ok(identity) => Ok(identity),
+            Err(Unopened::Broken(damage)) => Err(damage),
+            Err(Unopened::Mistaken(failure)) => return Err(failure),
+        };
+        Ok(Self {
+            path: path.to_owned(),
+            identity,
+            stopped_cleanly: path.join(CLEAN_STOP).exists(),
+            _lock: lock,
+        })
     }
 }
 

@@ -60,6 +60,10 @@ impl Index {
         }
     }
 
+    pub(super) fn first_of_pages(&self) -> &[Entry] {
+        &self.first_of_pages
+    }
+
     fn first_recent_page(&self) -> usize {
         self.first_of_pages.len() - self.recent.len().div_ceil(PAGE_ENTRIES)
     }

@@ -85,7 +85,7 @@ impl Share {
 }
 
 /// The shards of the last start that wrote all its checkpoints. A later one died before it served anything.
-fn last_complete<D: Disk>(
+pub(super) fn last_complete<D: Disk>(
     disk: &D,
     runs: &BTreeSet<Run>,
     folders: &BTreeSet<PartitionId>,
@@ -103,7 +103,7 @@ fn last_complete<D: Disk>(
 }
 
 /// Repairs one old shard's logs at a time, so that only one journal is in memory.
-async fn repair_all<D: Disk>(
+pub(super) async fn repair_all<D: Disk>(
     repair: &Repair<'_, D>,
     runs: Vec<Run>,
     files: &[Surveyed],

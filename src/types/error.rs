@@ -55,11 +55,27 @@ impl std::error::Error for Refusal {}
 pub struct Failure {
     pub cause: String,
     pub help: Option<String>,
+    pub kind: FailureKind,
+}
+
+/// What a script may want to tell apart. Each has its own exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    Other,
+    /// Trying again later may help.
+    Unavailable,
+    Missing,
+    Denied,
+    Damaged,
 }
 
 impl Failure {
     pub fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), help: None }
+        Self { cause: cause.into(), help: None, kind: FailureKind::Other }
+    }
+
+    pub fn kind(self, kind: FailureKind) -> Self {
+        Self { kind, ..self }
     }
 
     pub fn help(self, cure: impl Into<String>) -> Self {

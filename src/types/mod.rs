@@ -3,9 +3,11 @@
 mod error;
 mod id;
 mod number;
+mod time;
 mod transaction;
 
-pub use error::{ErrorCode, Failure, Refusal};
+pub use error::{ErrorCode, Failure, FailureKind, Refusal};
 pub use id::{ClusterId, DirectoryId, PartitionId, TopicId};
 pub use number::{BrokerEpoch, LeaderEpoch, NodeId, Offset, ProducerId, Timestamp};
+pub use time::{InvalidTime, format_time, parse_time};
 pub use transaction::{Producer, TxnProtocol, Verdict};

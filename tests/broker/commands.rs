@@ -33,11 +33,14 @@ pub fn json_of(broker: &Broker, words: &str) -> Value {
 
 #[track_caller]
 pub fn fails(broker: &Broker, words: &str, cause: &str) {
-    let output = run(broker, words, "");
-    assert!(
-        output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains(cause),
-        "{output:?}"
-    );
+    fails_with(broker, words, "", 1, cause);
+}
+
+#[track_caller]
+pub fn fails_with(broker: &Broker, words: &str, input: &str, status: i32, cause: &str) {
+    let output = run(broker, words, input);
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(status) && said.contains(cause), "{words}: {output:?}");
 }
 
 /// One field of each partition in a command's JSON.
@@ -87,7 +90,7 @@ fn a_group_resumes_after_what_it_printed_or_where_it_is_reset_to() {
     ok(&broker, "topic trim t --before -1");
     assert_eq!(ok(&broker, "consume t -g g"), "9\n", "an offset that was trimmed away resumes at the start");
 
-    fails(&broker, "group delete g mistyped", "no group \"mistyped\"");
+    fails_with(&broker, "group delete g mistyped", "", 4, "no group \"mistyped\"");
     assert_eq!(json_of(&broker, "group list")[0]["name"], "g");
     ok(&broker, "group delete g");
     assert_eq!(json_of(&broker, "group list"), json!([]));

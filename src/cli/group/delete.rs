@@ -7,6 +7,7 @@ use crate::client::{Client, Error};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The groups
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
     /// Pass over groups that do not exist

@@ -5,6 +5,7 @@ use crate::client::{Client, GroupLag, MemberInfo, PartitionLag};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The group
     name: String,
 }
 

@@ -7,10 +7,11 @@ use crate::client::{Client, Place, Reset, Target};
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("target").required(true)))]
 pub struct Args {
+    /// The group
     name: String,
     /// Where to resume: start, end, an offset, -COUNT before the end, an age (15m),
-    /// a UTC time (2026-01-31T09:00:00Z) or @MILLISECONDS
-    #[arg(long, value_name = "PLACE", allow_negative_numbers = true, group = "target")]
+    /// a time (2026-01-31 09:00, yesterday; UTC unless it names a zone) or @MILLISECONDS
+    #[arg(long, value_name = "PLACE", allow_hyphen_values = true, group = "target")]
     to: Option<Place>,
     /// Move each committed offset by this much, back if it is negative
     #[arg(long, value_name = "RECORDS", allow_negative_numbers = true, group = "target")]

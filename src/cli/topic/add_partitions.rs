@@ -8,6 +8,7 @@ use crate::client::Client;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The topic
     name: String,
     /// How many partitions the topic is to have
     #[arg(long, value_name = "PARTITIONS", value_parser = value_parser!(i32).range(1..))]

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use crate::cli::options::key_value;
+use crate::cli::options::setting;
 use crate::cli::output::{Stop, print, print_json};
 use crate::client::Client;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("changes").required(true).multiple(true)))]
 pub struct Args {
+    /// The topic
     name: String,
-    /// A setting to change, such as retention.ms=86400000; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value, group = "changes")]
+    /// A setting to change, such as retention.ms=7d or retention.bytes=10GiB; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting, group = "changes")]
     set: Vec<(String, String)>,
     /// A setting that goes back to the broker's default; may be repeated
     #[arg(long, value_name = "KEY", group = "changes")]

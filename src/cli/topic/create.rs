@@ -3,22 +3,23 @@
 use clap::value_parser;
 
 use super::Summary;
-use crate::cli::options::key_value;
+use crate::cli::options::setting;
 use crate::cli::output::{Stop, counted, print, print_json};
 use crate::client::{Client, NewTopic};
 use crate::types::ErrorCode;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The new topic: up to 249 of a-z, A-Z, 0-9, '.', '_' and '-'
     name: String,
-    /// [default: the broker's num.partitions]
+    /// How many partitions [default: the broker's num.partitions]
     #[arg(short, long, value_parser = value_parser!(i32).range(1..))]
     partitions: Option<i32>,
     /// Copies of each partition [default: the broker's default.replication.factor]
     #[arg(short, long, value_parser = value_parser!(i16).range(1..))]
     replicas: Option<i16>,
-    /// A setting of the topic, such as retention.ms=86400000; may be repeated
-    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = key_value)]
+    /// A setting of the topic, such as retention.ms=7d or retention.bytes=10GiB; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
     settings: Vec<(String, String)>,
     /// Succeed, and change nothing, if the topic exists
     #[arg(long)]

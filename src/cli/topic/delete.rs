@@ -7,6 +7,7 @@ use crate::client::{Client, Error};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The topics
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
     /// Pass over topics that do not exist

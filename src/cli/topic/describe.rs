@@ -6,10 +6,12 @@ use serde::Serialize;
 
 use crate::cli::output::{Stop, cell, print, print_json, print_table, table};
 use crate::client::{Client, Position};
+use crate::config::with_unit;
 use crate::types::{NodeId, Offset};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The topic
     name: String,
     /// Include the settings that the topic inherits from the broker
     #[arg(short, long)]
@@ -64,7 +66,11 @@ impl Args {
 impl Description {
     fn print(self) -> Result<(), Stop> {
         let identity = [["name".to_owned(), self.name], ["id".to_owned(), self.id]];
-        let settings = self.settings.into_iter().map(|(name, value)| [name, cell(value)]);
+        let settings = self.settings.into_iter().map(|(name, value)| {
+            let value = cell(value);
+            let gloss = with_unit(&name, &value).map(|text| format!(" ({text})")).unwrap_or_default();
+            [name, value + &gloss]
+        });
         print(table(identity.into_iter().chain(settings)) + "\n")?;
         let rows = self.partitions.into_iter().map(|state| {
             let PartitionState { partition, leader, replicas, in_sync, start, end } = state;

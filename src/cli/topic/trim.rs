@@ -6,10 +6,11 @@ use crate::client::{Client, Place};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The topic
     name: String,
     /// The first record to keep: end (none), an offset, -COUNT before the end, an age (7days),
-    /// a UTC time (2026-01-31T09:00:00Z) or @MILLISECONDS
-    #[arg(long, value_name = "PLACE", allow_negative_numbers = true)]
+    /// a time (2026-01-31 09:00, yesterday; UTC unless it names a zone) or @MILLISECONDS
+    #[arg(long, value_name = "PLACE", allow_hyphen_values = true)]
     before: Place,
     /// Trim only these partitions
     #[arg(short, long = "partition", value_name = "PARTITION,...", value_delimiter = ',')]

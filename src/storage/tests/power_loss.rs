@@ -97,7 +97,13 @@ fn check(node: &Node, index: i32, ledger: &Ledger, promised: usize) -> Ledger {
 
 /// Recovers `disk` with some number of shards, and checks every partition.
 fn recover_and_check(disk: &SimDisk, ledgers: &[Ledger], shards: usize) {
+    // On a copy, since this disk keeps what the rehearsal changes.
+    let foreseen = (shards == 1).then(|| block_on(inspect(&disk.after_power_loss(0), |_| true)).unwrap());
     let nodes = Node::start_shards(disk, LIMITS, shards).unwrap();
+    if let Some(Inspection { logs, damage, .. }) = foreseen {
+        assert_eq!(damage, [""; 0], "an inspection takes a power loss for damage");
+        logs.iter().for_each(|log| assert_eq!(log.end, nodes[0].log(log.id.index).end()));
+    }
     for (index, ledger) in (0..).zip(ledgers) {
         check(&nodes[partition(index).shard(shards)], index, ledger, ledger.synced);
     }

@@ -31,7 +31,7 @@ fn a_user_reads_and_writes_just_what_the_acls_say_also_after_a_restart() {
     fails(&broker, "acl allow al all --cluster --user=al", "penstock acl allow");
     assert_eq!(ok(&broker, &format!("acl list al {ADMIN}")).lines().count(), 4);
     assert!(ok(&broker, &format!("acl delete al write {ADMIN}")).starts_with("Deleted 1 ACL:"));
-    fails(&broker, &format!("acl delete al write {ADMIN}"), "no ACL matches");
+    fails_with(&broker, &format!("acl delete al write {ADMIN}"), 4, "no ACL matches");
     assert_eq!(connect_as(&broker, "al").produce("orders", 0, batch("v")), Err(DENIED));
 }
 
@@ -97,7 +97,7 @@ fn a_withdrawn_right_and_a_deleted_user_stop_working_in_open_sessions() {
 fn a_listener_without_logins_beside_one_with_them_is_anonymous() {
     let mut broker = Broker::unstarted(&[&format!("admin.password={ADMIN_PASSWORD}")]);
     broker.start();
-    fails(&broker, "acl list", "ACLs are off");
+    fails_with(&broker, "acl list", 1, "ACLs are off");
     broker.connect().create_topic("t", 1, &[]);
     broker.more_listeners.push("SASL_PLAINTEXT://127.0.0.1:0".into());
     broker.kill_and_restart();

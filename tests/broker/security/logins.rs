@@ -13,7 +13,7 @@ use crate::harness::{files_below, librdkafka};
 fn each_mechanism_lets_the_right_password_in_and_no_secret_is_kept_or_logged() {
     let broker = with_logins(&["super.users=User:al"]);
     let password = ok(&broker, &format!("user create al {ADMIN}")).lines().last().unwrap().to_owned();
-    fails(&broker, &format!("user create al {ADMIN}"), "--replace");
+    fails_with(&broker, &format!("user create al {ADMIN}"), 1, "--replace");
     write(&broker, "password", format!("\u{feff}{password}\r\n"));
     for mechanism in ["PLAIN", "SCRAM-SHA-256", "scram-sha-512"] {
         let list = format!("user list --user=al --mechanism={mechanism}");

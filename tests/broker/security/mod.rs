@@ -68,11 +68,17 @@ fn ok(broker: &Broker, words: &str) -> String {
     ok_with(broker, words, b"")
 }
 
+/// With the status of a refused login or right.
 #[track_caller]
 fn fails(broker: &Broker, words: &str, cause: &str) {
+    fails_with(broker, words, 5, cause);
+}
+
+#[track_caller]
+fn fails_with(broker: &Broker, words: &str, status: i32, cause: &str) {
     let output = run(broker, words, b"x\n");
     let said = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.code() == Some(1) && said.contains(cause), "{words}: {said}");
+    assert!(output.status.code() == Some(status) && said.contains(cause), "{words}: {said}");
 }
 
 #[track_caller]

@@ -74,14 +74,14 @@ fn a_mismatch_is_named_on_both_sides() {
     broker.start();
     let mut stalled = broker.connect();
     stalled.stream.write_all(&[0x16, 3, 1, 1]).unwrap();
-    fails(&broker, "topic list", "it speaks TLS");
+    fails_with(&broker, "topic list", 1, "it speaks TLS");
     assert_logs(&broker, "TLS failed: it does not speak TLS");
     authority(&broker, "other");
     fails(&broker, "topic list --tls-ca=other.pem", "its certificate is not signed by a trusted authority");
     assert_logs(&broker, "it does not trust the authority of our certificate");
 
     let plain = Broker::new();
-    fails(&broker, &format!("topic list --tls-ca=ca.pem -b {}", plain.address), "may not speak TLS");
+    fails_with(&broker, &format!("topic list --tls-ca=ca.pem -b {}", plain.address), 3, "may not speak TLS");
     assert_logs(&plain, "the client speaks TLS, and this listener does not");
 }
 
@@ -132,7 +132,7 @@ fn a_clients_certificate_names_its_user() {
     ok(&broker, &as_user("ca", "/OU=ops/CN=Root", 1));
     fails(&broker, &as_user("ca", "/O=acme/CN=a,b/emailAddress=e", 1), "penstock acl allow");
     assert_logs(&broker, r#"denied "User:1.2.840.113549.1.9.1=#160165,CN=a\\,b,O=acme""#);
-    fails(&broker, &as_user("ca", "/CN=Root", 1), "lost the connection");
+    fails_with(&broker, &as_user("ca", "/CN=Root", 1), 3, "lost the connection");
     assert_logs(&broker, r#"none of ssl.principal.mapping.rules matches "CN=Root""#);
     fails(&broker, &as_user("ca", "/OU=ops/CN=Root", -1), "our certificate has expired");
     assert_logs(&broker, "its certificate has expired");
