@@ -19,7 +19,7 @@ fi
 
 install -D "$binary" "$scratch/source/penstock"
 cd "$scratch/source"
-cp -r "$root"/packaging/{debian,server.properties,supervisor.conf} "$root"/{README.md,CHANGELOG.md,docs} .
+cp -r "$root"/packaging/{debian,server.properties,supervisor.conf} "$root"/{README.md,CHANGELOG.md,docs,monitoring} .
 ./penstock man --into man
 mkdir -p completions/{bash,fish,zsh}
 ./penstock completions bash > completions/bash/penstock

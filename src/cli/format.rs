@@ -12,11 +12,13 @@ use crate::wire::Record;
 
 pub const HELP: &str = r"Print each record in this format
 
-%t topic, %p partition, %o offset, %k key, %v or %s value, %h all headers, %h{NAME} one header's value,
-%T or %d timestamp in milliseconds, %T{iso} as a UTC time, %K and %V or %S the sizes of key and value (-1 for null),
-%H the number of headers.
+%t %p %o        topic, partition, offset
+%k %v           key, value (also %s); each takes {hex}, {base64} or {json}
+%K %V           their sizes (also %S), and -1 for null
+%T %T{iso}      timestamp in milliseconds (also %d), and as a UTC time
+%h %h{NAME} %H  all headers, one header's value, their number
 
-%k and %v take {hex}, {base64} or {json}. The escapes are \n \r \t \0 \xHH \\ \{ and %%. No line end is added.";
+The escapes are \n \r \t \0 \xHH \\ \{ and %%. No line end is added.";
 
 #[derive(Clone)]
 pub struct Format(Vec<Piece>);

@@ -42,7 +42,10 @@ fn write_all(command: &Command, path: &str, folder: &Path) -> io::Result<()> {
 fn page(command: &Command, path: &str) -> io::Result<Vec<u8>> {
     let (man, mut page) = (Man::new(command.clone()), Vec::new());
     let (title, release) = (path.replace(' ', "-").to_uppercase(), env!("CARGO_PKG_VERSION"));
-    Roff::new().control("TH", [title.as_str(), "1", release, "Penstock"]).to_writer(&mut page)?;
+    // Hyphenated or stretched, flags and examples could not be copied.
+    let mut head = Roff::new();
+    head.control("TH", [title.as_str(), "1", release, "Penstock"]).control("nh", []).control("ad", ["l"]);
+    head.to_writer(&mut page)?;
     man.render_name_section(&mut page)?;
     man.render_synopsis_section(&mut page)?;
     man.render_description_section(&mut page)?;

@@ -65,11 +65,11 @@ impl SecurityOptions {
     pub fn resolve(&self) -> Result<(Security, Vec<Address>), Failure> {
         let file =
             Properties(self.client_config.as_deref().map(read_properties).transpose()?.unwrap_or_default());
-        let protocol =
-            Protocol::named(file.get(&["security.protocol"]).unwrap_or("PLAINTEXT")).ok_or_else(|| {
-                Failure::new("security.protocol is not known")
-                    .help("use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL")
-            })?;
+        let protocol = file.get(&["security.protocol"]).unwrap_or("PLAINTEXT");
+        let protocol = Protocol::named(protocol).ok_or_else(|| {
+            Failure::new(format!("security.protocol cannot be {protocol:?}"))
+                .help("use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, without quotes")
+        })?;
         let tls =
             self.tls(&file, protocol).map(|config| tls::client_config(&config, &Stores::read(&config)?));
         let variable = std::env::var(PASSWORD_VARIABLE).ok().filter(|password| !password.is_empty());

@@ -21,7 +21,7 @@ pub(super) fn explain(error: &io::Error, disabled_by_sysctl: bool) -> Failure {
         ),
         Some(libc::EPERM | libc::EACCES) => (
             "a security policy forbids it, as Docker's default seccomp profile does",
-            "allow io_uring_setup, io_uring_enter and io_uring_register, or pass `--security-opt seccomp=unconfined`",
+            "allow io_uring_setup, io_uring_enter and io_uring_register, as packaging/docker/seccomp.json does",
         ),
         Some(libc::ENOSYS) => (
             "the kernel lacks it, or a seccomp profile hides it",
