@@ -7,8 +7,9 @@ use serde_json::json;
 use super::options::ClientOptions;
 use super::output::{Stop, counted, print, print_json, print_table};
 use crate::client::Client;
+use crate::client::acl_text::{host, operation, pattern, principal};
 use crate::metadata::{Acl, Operation, ResourceType};
-use crate::security::{AclFilter, CLUSTER_NAME, Network, principal_of};
+use crate::security::{AclFilter, CLUSTER_NAME};
 use crate::types::{Failure, FailureKind};
 
 #[derive(clap::Args)]
@@ -75,33 +76,13 @@ struct Scope {
     host: Option<String>,
 }
 
-fn principal(text: &str) -> Result<String, String> {
-    match text.strip_prefix("User:").unwrap_or(text) {
-        "" => Err("it must not be empty".into()),
-        user => Ok(principal_of(user)),
-    }
-}
-
-fn operation(text: &str) -> Result<Operation, String> {
-    let word = text.trim().replace(['-', '_'], "");
-    let found = Operation::ALL.iter().find(|operation| format!("{operation:?}").eq_ignore_ascii_case(&word));
-    found.copied().ok_or_else(|| format!("the operations are {:?}", Operation::ALL))
-}
-
-fn host(text: &str) -> Result<String, String> {
-    if text == "*" { Ok(text.into()) } else { text.parse::<Network>().map(|_| text.into()) }
-}
-
 impl Scope {
     /// Each with whether its name is a prefix.
     fn resources(&self) -> Vec<(ResourceType, bool, &str)> {
         use ResourceType::*;
         let lists = [(Topic, &self.topic), (Group, &self.group), (TransactionalId, &self.transactional_id)];
         let named = lists.into_iter().flat_map(|(kind, names)| {
-            names.iter().map(move |name| match name.strip_suffix('*') {
-                None | Some("") => (kind, false, name.as_str()),
-                Some(prefix) => (kind, true, prefix),
-            })
+            names.iter().map(|name| pattern(name)).map(move |(prefixed, name)| (kind, prefixed, name))
         });
         named.chain(self.cluster.then_some((Cluster, false, CLUSTER_NAME))).collect()
     }

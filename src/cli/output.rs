@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::client;
 use crate::types::Failure;
+pub use crate::types::counted;
 
 /// Why a command ends early.
 pub enum Stop {
@@ -102,11 +103,6 @@ pub fn printable(bytes: &[u8]) -> String {
         write!(text, "{}", chunk.invalid().escape_ascii()).ok();
     }
     text
-}
-
-/// "1 record", "2 records".
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::options::ClientOptions;
 use super::output::{Stop, print, print_json, print_table};
 use crate::client::{Client, User};
-use crate::config::{Mechanism, Scram, Secret};
+use crate::config::{Mechanism, Secret};
 use crate::security::scram;
 use crate::types::{Failure, FailureKind};
 
@@ -62,9 +62,7 @@ impl Args {
                         .help("`penstock user list` shows the users")
                         .kind(FailureKind::Missing)
                 };
-                for &scram in &find(&name).ok_or_else(unknown)?.mechanisms {
-                    client.set_password(&name, scram, None).await?;
-                }
+                client.delete_user(find(&name).ok_or_else(unknown)?).await?;
                 if json {
                     print_json(&json!({ "deleted": name }))
                 } else {
@@ -79,9 +77,7 @@ async fn create(client: &Client, name: &str, password_file: Option<PathBuf>, jso
     let given = password_file.as_deref().map(Secret::read).transpose()?;
     let made = given.is_none().then(scram::fresh_text);
     let password = given.unwrap_or_else(|| made.as_deref().unwrap_or_default().into());
-    for scram in Scram::ALL {
-        client.set_password(name, scram, Some(&password)).await?;
-    }
+    client.put_user(name, &password).await?;
     match made {
         _ if json => print_json(&json!({ "name": name, "password": made })),
         Some(password) => {

@@ -40,6 +40,21 @@ impl Client {
         Ok(users)
     }
 
+    /// Creates the user, or gives it a new password, for both kinds of SCRAM.
+    pub async fn put_user(&self, name: &str, password: &Secret) -> Result<()> {
+        for scram in Scram::ALL {
+            self.set_password(name, scram, Some(password)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn delete_user(&self, user: &User) -> Result<()> {
+        for &scram in &user.mechanisms {
+            self.set_password(&user.name, scram, None).await?;
+        }
+        Ok(())
+    }
+
     /// Sets or deletes a password for one mechanism, which is all that Kafka takes in one request.
     pub async fn set_password(&self, user: &str, scram: Scram, password: Option<&Secret>) -> Result<()> {
         let (mut request, name) = (AlterUserScramCredentialsRequest::default(), user.to_owned().into());

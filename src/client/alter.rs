@@ -75,7 +75,8 @@ impl Client {
         Ok(Move::all(topic, &old, &new))
     }
 
-    async fn delete_records(&self, topic: &Topic, indexes: &[i32], before: &Offsets) -> Result<Offsets> {
+    /// Deletes the records before these offsets, which must name each of `indexes`.
+    pub async fn delete_records(&self, topic: &Topic, indexes: &[i32], before: &Offsets) -> Result<Offsets> {
         let delete = |leader: Connection, share: Vec<i32>| async move {
             let each = |index| {
                 DeleteRecordsPartition::default().with_partition_index(index).with_offset(before[&index].0)

@@ -10,11 +10,15 @@ use super::retry::Retry;
 use super::{Address, Connection, Error, Isolation, Link, Result, Security};
 use crate::types::{ErrorCode, NodeId};
 
+/// Where to dial for a broker's advertised address, if not there.
+pub type Detour = Arc<dyn Fn(&Address) -> Option<Address> + Send + Sync>;
+
 /// Clones share their connections.
 #[derive(Clone)]
 pub struct Client {
     timeout: Duration,
     security: Security,
+    detour: Detour,
     pub(super) isolation: Isolation,
     known: Arc<Mutex<Known>>,
 }
@@ -36,9 +40,23 @@ impl Client {
     }
 
     pub async fn connect_with(bootstrap: &[Address], timeout: Duration, security: Security) -> Result<Self> {
+        Self::connect_by(Arc::new(|_| None), bootstrap, timeout, security).await
+    }
+
+    pub async fn connect_by(
+        detour: Detour,
+        bootstrap: &[Address],
+        timeout: Duration,
+        security: Security,
+    ) -> Result<Self> {
         let known = Known { bootstrap: bootstrap.to_vec(), ..Known::default() };
-        let client =
-            Self { timeout, security, isolation: Isolation::Uncommitted, known: Arc::new(Mutex::new(known)) };
+        let client = Self {
+            timeout,
+            security,
+            detour,
+            isolation: Isolation::Uncommitted,
+            known: Arc::new(Mutex::new(known)),
+        };
         let first = client.any_broker().await?;
         if client.security.login.is_none() {
             super::login::require_none(&first).await?;
@@ -108,7 +126,12 @@ impl Client {
 
     /// A socket to one broker, for the caller alone.
     pub async fn dial(&self, node: NodeId) -> Result<Link> {
-        Link::open(&self.address_of(node)?, self.timeout, &self.security).await
+        self.open(&self.address_of(node)?).await
+    }
+
+    async fn open(&self, address: &Address) -> Result<Link> {
+        let socket = (self.detour)(address);
+        Link::open_at(socket.as_ref().unwrap_or(address), address, self.timeout, &self.security).await
     }
 
     pub(super) fn learn(&self, brokers: BTreeMap<NodeId, Address>, controller: NodeId) {
@@ -122,7 +145,7 @@ impl Client {
     }
 
     /// The live brokers, as of the last look at the cluster.
-    pub(super) fn nodes(&self) -> Vec<NodeId> {
+    pub fn nodes(&self) -> Vec<NodeId> {
         self.known().brokers.keys().copied().collect()
     }
 
@@ -130,8 +153,7 @@ impl Client {
         if let Some(open) = self.known().connections.get(&address).filter(|connection| connection.is_open()) {
             return Ok(open.clone());
         }
-        let connection =
-            Connection::new(Link::open(&address, self.timeout, &self.security).await?, self.timeout);
+        let connection = Connection::new(self.open(&address).await?, self.timeout);
         self.known().connections.insert(address, connection.clone());
         Ok(connection)
     }

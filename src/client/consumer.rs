@@ -21,6 +21,8 @@ use crate::types::{NodeId, Offset};
 const MAX_WAIT_MS: i32 = 500;
 const PARTITION_BYTES: i32 = 1 << 20;
 const REPLY_BYTES: i32 = 50 << 20;
+/// The same two for a glance.
+const GLANCE_BYTES: (i32, i32) = (64 << 10, 4 << 20);
 
 /// Which records of transactions a consumer gets, by its number on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -51,6 +53,7 @@ pub struct Consumer {
     topic: Topic,
     cursors: BTreeMap<i32, Cursor>,
     connections: OwnConnections,
+    glances: bool,
     in_flight: FuturesUnordered<BoxFuture<'static, Outcome>>,
     busy_leaders: HashSet<NodeId>,
     /// Rotates the partitions of a fetch, so that none starves under the reply's byte limit.
@@ -67,6 +70,7 @@ impl Consumer {
             topic,
             cursors: BTreeMap::new(),
             connections: OwnConnections::default(),
+            glances: false,
             in_flight: FuturesUnordered::new(),
             busy_leaders: HashSet::new(),
             turn: 0,
@@ -74,6 +78,11 @@ impl Consumer {
             failure: None,
             retry: Retry::new(client.timeout()),
         }
+    }
+
+    /// For a short look at records that are there already: it fetches little, over the client's shared connections.
+    pub(super) fn glancing(client: &Client, topic: Topic) -> Self {
+        Self { glances: true, ..Self::new(client, topic) }
     }
 
     /// Reads the partition from an offset on, in place of wherever it is being read now.
@@ -126,7 +135,11 @@ impl Consumer {
             if self.busy_leaders.contains(&leader) {
                 continue;
             }
-            match self.connections.to(leader, &self.client).await {
+            let connection = match self.glances {
+                true => self.client.broker(leader).await,
+                false => self.connections.to(leader, &self.client).await,
+            };
+            match connection {
                 Ok(connection) => {
                     let asked = share.into_iter().map(|index| (index, self.cursors[&index].next)).collect();
                     let reply = connection.send(&self.request(&asked));
@@ -139,12 +152,14 @@ impl Consumer {
     }
 
     fn request(&mut self, asked: &BTreeMap<i32, Offset>) -> FetchRequest {
+        let (partition_bytes, reply_bytes) =
+            if self.glances { GLANCE_BYTES } else { (PARTITION_BYTES, REPLY_BYTES) };
         let partitions = asked.iter().map(|(&index, offset)| {
             FetchPartition::default()
                 .with_partition(index)
                 .with_current_leader_epoch(self.topic.partitions[index as usize].leader_epoch.0)
                 .with_fetch_offset(offset.0)
-                .with_partition_max_bytes(PARTITION_BYTES)
+                .with_partition_max_bytes(partition_bytes)
         });
         let mut partitions: Vec<_> = partitions.collect();
         self.turn += 1;
@@ -157,7 +172,7 @@ impl Consumer {
             .with_max_wait_ms(MAX_WAIT_MS.min(self.client.broker_timeout_ms() / 2))
             .with_min_bytes(1)
             .with_isolation_level(self.client.isolation as i8)
-            .with_max_bytes(REPLY_BYTES)
+            .with_max_bytes(reply_bytes)
             .with_topics(vec![topic])
     }
 

@@ -50,9 +50,19 @@ pub struct Peer {
 
 impl Link {
     pub async fn open(address: &Address, patience: Duration, security: &Security) -> Result<Self> {
+        Self::open_at(address, address, patience, security).await
+    }
+
+    /// Dials `socket`, and takes whoever answers for the broker at `address`.
+    pub(super) async fn open_at(
+        socket: &Address,
+        address: &Address,
+        patience: Duration,
+        security: &Security,
+    ) -> Result<Self> {
         let unreachable = |cause| Error::Unreachable { address: address.clone(), cause };
         let open = async {
-            let stream = TcpStream::connect((address.host.as_str(), address.port)).await;
+            let stream = TcpStream::connect((socket.host.as_str(), socket.port)).await;
             let stream = stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream));
             let stream = stream.map_err(|error| unreachable(error.to_string()))?;
             let peer = Peer { address: address.clone(), versions: Vec::new() };

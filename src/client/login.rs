@@ -29,6 +29,7 @@ pub enum Login {
 /// It is asked at each login, so that a renewal has a fresh token.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TokenSource {
+    Given(Secret),
     File(PathBuf),
     /// OAuth's client credentials grant.
     Issuer {
@@ -42,6 +43,7 @@ pub enum TokenSource {
 impl TokenSource {
     fn token(self) -> Result<Secret, String> {
         match self {
+            Self::Given(token) => Ok(token),
             Self::File(path) => Secret::read(&path).map_err(|failure| failure.cause),
             Self::Issuer { url, client, secret, scope } => {
                 let basic =

@@ -7,9 +7,11 @@
 //! [`Client::any_broker`] or [`Client::broker`], or [`Client::on_leaders`] if it concerns partitions.
 
 mod access;
+pub mod acl_text;
 mod address;
 mod admin;
 mod alter;
+mod browse;
 mod cluster;
 mod connection;
 mod consumer;
@@ -26,6 +28,7 @@ mod offsets;
 mod place;
 mod producer;
 mod reassign;
+mod reshape;
 mod retry;
 mod throttle;
 mod transactions;
@@ -38,7 +41,8 @@ mod tests;
 pub use access::User;
 pub use address::Address;
 pub use admin::{NewTopic, Setting};
-pub use cluster::Client;
+pub use browse::{Direction, Found, Search, Searched};
+pub use cluster::{Client, Detour};
 pub use connection::Connection;
 pub use consumer::{Consumer, Isolation};
 pub use error::{Error, Result};
@@ -55,5 +59,8 @@ pub use offsets::{Offsets, Position};
 pub use place::Place;
 pub use producer::{Acks, Identity, MAX_IN_FLIGHT, Outgoing, Producer, next_sequence};
 pub use reassign::{Moving, PartitionName};
+pub use reshape::{
+    Health, NewReplica, NodeState, Planner, Relocation, Sizes, Survey, Trouble, throttle_rate,
+};
 pub use throttle::Throttled;
 pub use transactions::{OpenInPartition, Transaction, transactional_id};

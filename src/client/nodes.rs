@@ -9,6 +9,7 @@ use kafka_protocol::messages::{
 use super::admin::only;
 use super::metadata::topic_name;
 use super::{Address, Client, Error, Result};
+use crate::metadata::Operation;
 use crate::types::{ErrorCode, NodeId};
 
 const FENCED_BROKERS_SINCE: i16 = 2;
@@ -49,6 +50,12 @@ impl Client {
         }));
         nodes.sort_by_key(|node| node.id);
         Ok((reply.cluster_id.to_string(), nodes))
+    }
+
+    pub async fn may_describe_cluster(&self) -> Result<bool> {
+        let request = DescribeClusterRequest::default().with_include_cluster_authorized_operations(true);
+        let reply = self.retrying(|| async { self.any_broker().await?.send(&request).await }).await?;
+        Ok(reply.cluster_authorized_operations & (1 << Operation::Describe as i8) != 0)
     }
 
     pub async fn quorum(&self) -> Result<Quorum> {

@@ -61,7 +61,7 @@ impl Client {
     }
 
     /// Each partition's start and end.
-    async fn extents(&self, topic: &Topic, indexes: &[i32]) -> Result<BTreeMap<i32, (Offset, Offset)>> {
+    pub async fn extents(&self, topic: &Topic, indexes: &[i32]) -> Result<BTreeMap<i32, (Offset, Offset)>> {
         let starts = self.offsets(topic, indexes, Position::Start).await?;
         let ends = self.offsets(topic, indexes, Position::End).await?;
         Ok(starts

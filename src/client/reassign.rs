@@ -130,6 +130,7 @@ impl Client {
             .await?
             .send(&DescribeLogDirsRequest::default().with_topics(Some(topics)))
             .await?;
+        Error::check(reply.error_code, None, the_cluster)?;
         let sizes = reply.results.iter().flat_map(|directory| &directory.topics).flat_map(|topic| {
             let present = topic.partitions.iter().filter(|it| !it.is_future_key);
             present

@@ -5,9 +5,11 @@ mod id;
 mod number;
 mod time;
 mod transaction;
+mod words;
 
 pub use error::{ErrorCode, Failure, FailureKind, Refusal};
 pub use id::{ClusterId, DirectoryId, PartitionId, TopicId};
 pub use number::{BrokerEpoch, LeaderEpoch, NodeId, Offset, ProducerId, Timestamp};
 pub use time::{InvalidTime, format_time, parse_time};
 pub use transaction::{Producer, TxnProtocol, Verdict};
+pub use words::counted;

@@ -2,11 +2,9 @@
 
 mod balance;
 mod moving;
-mod plan;
 mod progress;
 mod retire;
 mod status;
-mod survey;
 mod voter;
 
 use super::options::ClientOptions;

@@ -1,47 +1,18 @@
 //! Follows moves, with a bar on a terminal and a line now and then elsewhere.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use futures_util::future::join_all;
 use indicatif::{ProgressBar, ProgressStyle};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use crate::client::{self, Client, PartitionName};
-use crate::types::{Failure, NodeId};
+use crate::client::{self, Client, Sizes};
+use crate::types::Failure;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
-const SIZES_WAIT: Duration = Duration::from_secs(3);
-
-/// A replica that a move makes.
-type Copy<'a> = (&'a PartitionName, NodeId);
-
-/// What each node holds of some partitions.
-pub struct Sizes(BTreeMap<NodeId, BTreeMap<PartitionName, u64>>);
-
-impl Sizes {
-    /// They are only shown, so a node that does not answer counts as empty.
-    pub async fn measure(client: &Client, nodes: &[NodeId], copies: &[Copy<'_>]) -> Self {
-        let mut names = Vec::from_iter(copies.iter().map(|copy| copy.0));
-        names.dedup();
-        let ask =
-            async |&node| Some((node, timeout(SIZES_WAIT, client.sizes_on(node, &names)).await.ok()?.ok()?));
-        Self(join_all(nodes.iter().map(ask)).await.into_iter().flatten().collect())
-    }
-
-    /// The bytes that these copies lack.
-    pub fn left(&self, copies: &[Copy]) -> u64 {
-        let lack = |&(name, node): &Copy| {
-            let whole = self.0.values().filter_map(|sizes| sizes.get(name)).max().unwrap_or(&0);
-            whole - self.0.get(&node).and_then(|sizes| sizes.get(name)).unwrap_or(&0)
-        };
-        copies.iter().map(lack).sum()
-    }
-}
 
 /// Returns once nothing moves. `total` moves were under way.
 pub async fn follow(client: &Client, total: usize) -> Result<(), Failure> {
@@ -71,7 +42,7 @@ async fn poll(client: &Client, total: usize, bar: &ProgressBar) -> client::Resul
             );
             let (up, down): (Vec<_>, Vec<_>) =
                 client.describe_cluster().await?.1.into_iter().partition(|node| node.is_up);
-            let left = Sizes::measure(client, &Vec::from_iter(up.iter().map(|node| node.id)), &copies)
+            let left = Sizes::measure(client, &Vec::from_iter(up.iter().map(|node| node.id)), moving.keys())
                 .await
                 .left(&copies);
             let done = total.saturating_sub(moving.len());

@@ -5,10 +5,8 @@ use std::collections::BTreeSet;
 use clap::value_parser;
 
 use super::moving::MoveOptions;
-use super::plan::Planner;
-use super::survey::Survey;
 use crate::cli::output::{Stop, cell, counted, print};
-use crate::client::Client;
+use crate::client::{Client, Planner, Survey};
 use crate::types::{Failure, NodeId};
 
 #[derive(clap::Args)]

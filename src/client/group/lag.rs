@@ -36,19 +36,25 @@ type Owners<'a> = BTreeMap<i32, &'a str>;
 
 impl Client {
     pub async fn group_lag(&self, name: &str) -> Result<GroupLag> {
+        self.group_lag_in(name, &self.topics().await?).await
+    }
+
+    /// As [`Self::group_lag`], for a caller that has the list of topics.
+    pub async fn group_lag_in(&self, name: &str, topics: &[Topic]) -> Result<GroupLag> {
         let mut coordinator = Coordinator::new(self, name);
-        let (group, topics) = (coordinator.describe().await?, self.topics().await?);
+        let group = coordinator.describe().await?;
         // The ends are read after the offsets, so that a busy group never seems to be past them.
-        let mut committed = coordinator.committed(&topics).await?;
+        let mut committed = coordinator.committed(topics).await?;
         let mut owners = BTreeMap::<&str, Owners>::new();
         for member in &group.members {
             for (topic, indexes) in &member.partitions {
                 owners.entry(topic).or_default().extend(indexes.iter().map(|&index| (index, &*member.id)));
             }
         }
-        let lags = topics.iter().map(|topic| {
+        let lags = topics.iter().filter_map(|topic| {
             let offsets = committed.remove(&topic.name).unwrap_or_default();
-            self.lag_in(topic, offsets, owners.remove(&*topic.name).unwrap_or_default())
+            let owners = owners.remove(&*topic.name).unwrap_or_default();
+            (!offsets.is_empty() || !owners.is_empty()).then(|| self.lag_in(topic, offsets, owners))
         });
         let partitions = try_join_all(lags.collect::<Vec<_>>()).await?.concat();
         let lag = partitions.iter().filter_map(|partition| partition.lag).fold(0, i64::saturating_add);

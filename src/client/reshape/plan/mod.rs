@@ -15,14 +15,14 @@ use crate::client::{PartitionName, Topic};
 use crate::types::NodeId;
 
 #[derive(Debug, Serialize)]
-pub struct Move {
+pub struct Relocation {
     #[serde(flatten)]
     pub name: PartitionName,
     pub from: Vec<NodeId>,
     pub to: Vec<NodeId>,
 }
 
-impl Move {
+impl Relocation {
     pub fn adding(&self) -> impl Iterator<Item = NodeId> {
         self.to.iter().copied().filter(|node| !self.from.contains(node))
     }
@@ -52,7 +52,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Evens out the `chosen` topics, with `factor` replicas if one is given.
-    pub fn balance(&self, chosen: impl Fn(&str) -> bool, factor: Option<usize>) -> Vec<Move> {
+    pub fn balance(&self, chosen: impl Fn(&str) -> bool, factor: Option<usize>) -> Vec<Relocation> {
         let mut layouts = self.layouts(chosen);
         self.resize(&mut layouts, |now| factor.unwrap_or(now));
         self.level(&mut layouts, |list| list, |list, _, load| self.shift_replica(list, load));
@@ -61,7 +61,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Empties the leaving nodes, and touches no other partition. None keeps more replicas than nodes stay.
-    pub fn evacuate(&self) -> Vec<Move> {
+    pub fn evacuate(&self) -> Vec<Relocation> {
         let staying = self.survey.node_ids().len() - self.leaving.len();
         let mut layouts = self.layouts(|_| true);
         self.resize(&mut layouts, |now| now.min(staying));
@@ -166,10 +166,10 @@ fn leader(list: &[NodeId]) -> &[NodeId] {
     list.get(..1).unwrap_or_default()
 }
 
-fn moves(layouts: Vec<Layout>) -> Vec<Move> {
+fn moves(layouts: Vec<Layout>) -> Vec<Relocation> {
     let of_topic = |Layout { topic, lists, .. }| {
         let changed = topic.partitions.iter().zip(lists).filter(|(now, to)| now.replicas != *to);
-        changed.map(|(now, to)| Move {
+        changed.map(|(now, to)| Relocation {
             name: PartitionName { topic: topic.name.clone(), partition: now.index },
             from: now.replicas.clone(),
             to,

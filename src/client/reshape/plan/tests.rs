@@ -33,7 +33,7 @@ fn cluster(racks: &str, filled: i32, topics: &[(i32, i32)]) -> Survey {
 }
 
 /// Carries out the plan, and returns how many replicas it copies.
-fn apply(survey: &mut Survey, plan: impl Fn(&Survey) -> Vec<Move>) -> usize {
+fn apply(survey: &mut Survey, plan: impl Fn(&Survey) -> Vec<Relocation>) -> usize {
     let moves = plan(survey);
     for each in &moves {
         assert_eq!(BTreeSet::from_iter(&each.to).len(), each.to.len(), "{each:?}");
@@ -41,10 +41,10 @@ fn apply(survey: &mut Survey, plan: impl Fn(&Survey) -> Vec<Move>) -> usize {
         let partition = &mut topic.partitions[each.name.partition as usize];
         (partition.replicas, partition.in_sync) = (each.to.clone(), each.to.clone());
     }
-    moves.iter().flat_map(Move::adding).count()
+    moves.iter().flat_map(Relocation::adding).count()
 }
 
-fn balance(survey: &Survey) -> Vec<Move> {
+fn balance(survey: &Survey) -> Vec<Relocation> {
     Planner::new(survey, &[]).balance(|_| true, None)
 }
 
