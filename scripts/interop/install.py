@@ -54,6 +54,7 @@ def python(name: str) -> Program:
 
 def node_project(*, linters: bool) -> Path:
     sources = [path for path in (DRIVERS / "node").iterdir() if path.is_file()]
+    sources += [ROOT / "src" / "console" / "assets" / "console.js"] if linters else []
 
     def build(folder: Path) -> None:
         for source in sources:

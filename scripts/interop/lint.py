@@ -1,4 +1,4 @@
-"""Runs each language's usual linters on the drivers. The Python ones are linted with the other scripts."""
+"""Runs the usual linters on the drivers and the console's script. Python is linted with the other scripts."""
 
 import sys
 from collections.abc import Callable

@@ -71,7 +71,7 @@ mod txn_offset_commit;
 mod unregister_broker;
 mod write_txn_markers;
 
-pub use audit::CLOSURES;
+pub use audit::{CLOSURES, FAILED_LOGINS};
 pub use context::{Call, Context};
 pub use login::{Door, Policy, Visitor};
 pub use reply::{Answer, Hangup, Reply};

@@ -98,6 +98,10 @@ table! {
         HTTP_TLS = broker("http.tls", Bool).default("false");
         /// Whether `/metrics` needs a user who may describe the cluster, where ACLs are on.
         METRICS_LOGIN = broker("http.metrics.login", Bool).default("true");
+        /// More addresses under which browsers and scrapers reach that port, such as `https://kafka.example.com`.
+        CONSOLE_ORIGINS = broker("console.origins", List);
+        /// Whether a console without logins is served beyond loopback, which gives everyone there full control.
+        CONSOLE_OPEN = broker("console.open", Bool).default("false");
     }
     "Connections" {
         /// Where to listen, as `NAME://HOST:PORT`. An empty host means every IPv4 interface, and port 0 any free

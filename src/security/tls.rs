@@ -11,7 +11,7 @@ use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
     AlertDescription, CertificateError, CipherSuite, ClientConfig, DigitallySignedStruct, Error,
-    ProtocolVersion, ServerConfig, SignatureScheme, SupportedCipherSuite,
+    ProtocolVersion, RootCertStore, ServerConfig, SignatureScheme, SupportedCipherSuite,
 };
 use x509_cert::Certificate;
 use x509_cert::der::{Decode, Encode};
@@ -107,7 +107,11 @@ pub fn client_config(config: &TlsConfig, stores: &Stores) -> Result<ClientConfig
         .with_safe_default_protocol_versions()
         .map_err(unusable)?;
     let builder = match config.any_host {
-        true => builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyHost(verifier))),
+        true => builder.dangerous().with_custom_certificate_verifier(Arc::new(Lenient {
+            verifier,
+            any_host: true,
+            known: None,
+        })),
         false => builder.with_webpki_verifier(verifier),
     };
     Ok(match identity {
@@ -116,11 +120,34 @@ pub fn client_config(config: &TlsConfig, stores: &Stores) -> Result<ClientConfig
     })
 }
 
-/// Checks all but the host's name, which comes last in the check that it wraps.
-#[derive(Debug)]
-struct AnyHost(Arc<WebPkiServerVerifier>);
+/// For a node that dials a listener with this configuration: its own, or another node's. It shows no certificate.
+/// Beside the listener's authorities it trusts its own chain, and it knows its own certificate under any name.
+pub fn inside_config(config: &TlsConfig, stores: &Stores) -> Result<ClientConfig, Failure> {
+    let provider = provider(config)?;
+    let (chain, _) = stores.identity()?.ok_or_else(|| unusable("there is no certificate"))?;
+    let mut roots = stores.roots().map_or_else(|_| RootCertStore::empty(), Arc::unwrap_or_clone);
+    let known = chain.first().cloned();
+    roots.add_parsable_certificates(chain);
+    let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone())
+        .build()
+        .map_err(unusable)?;
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(unusable)?;
+    let verifier = Lenient { verifier, any_host: config.any_host, known };
+    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
+}
 
-impl ServerCertVerifier for AnyHost {
+#[derive(Debug)]
+struct Lenient {
+    verifier: Arc<WebPkiServerVerifier>,
+    /// The host's name comes last in the verifier's check, so all else has passed by then.
+    any_host: bool,
+    /// Taken as it is. The handshake still proves that the other side has its key.
+    known: Option<CertificateDer<'static>>,
+}
+
+impl ServerCertVerifier for Lenient {
     fn verify_server_cert(
         &self,
         own: &CertificateDer,
@@ -130,10 +157,13 @@ impl ServerCertVerifier for AnyHost {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         use CertificateError::{NotValidForName, NotValidForNameContext};
-        match self.0.verify_server_cert(own, chain, host, ocsp, now) {
-            Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
+        match self.verifier.verify_server_cert(own, chain, host, ocsp, now) {
+            Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))
+                if self.any_host =>
+            {
                 Ok(ServerCertVerified::assertion())
             }
+            _ if self.known.as_ref() == Some(own) => Ok(ServerCertVerified::assertion()),
             verdict => verdict,
         }
     }
@@ -144,7 +174,7 @@ impl ServerCertVerifier for AnyHost {
         own: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.0.verify_tls12_signature(message, own, signed)
+        self.verifier.verify_tls12_signature(message, own, signed)
     }
 
     fn verify_tls13_signature(
@@ -153,11 +183,11 @@ impl ServerCertVerifier for AnyHost {
         own: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.0.verify_tls13_signature(message, own, signed)
+        self.verifier.verify_tls13_signature(message, own, signed)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_verify_schemes()
+        self.verifier.supported_verify_schemes()
     }
 }
 

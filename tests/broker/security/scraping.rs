@@ -59,7 +59,11 @@ fn https_has_a_certificate_of_its_own_and_asks_for_none() {
         .unversioned_rustls_crypto_provider(Arc::new(penstock::security::tls::algorithms()));
     let url = format!("https://{}", broker.http());
     assert!(broker.output("stdout").contains(&url));
-    let answer = get_with(agent().tls_config(trust.build()).build().into(), &format!("{url}/metrics"), &[]);
+    let agent: ureq::Agent = agent().tls_config(trust.build()).max_redirects(0).build().into();
+    let made =
+        agent.post(format!("{url}/new-topic")).header("Origin", &url).send_form([("name", "t")]).unwrap();
+    assert!(made.headers()["set-cookie"].to_str().unwrap().contains("; Secure"), "{made:?}");
+    let answer = get_with(agent, &format!("{url}/metrics"), &[]);
     assert!(answer.unwrap().1.contains("kafka_brokers 1"));
     assert_eq!(get(broker.http(), "/health/live"), None);
 }

@@ -38,7 +38,7 @@ pub fn certificate(
     )
 }
 
-fn unstarted_with_tls(settings: &[&str]) -> Broker {
+pub fn unstarted_with_tls(settings: &[&str]) -> Broker {
     let mut broker =
         Broker::unstarted(&[&["listener.security.protocol.map=PLAINTEXT:SSL"], settings].concat());
     authority(&broker, "ca");

@@ -77,6 +77,10 @@ fn tokens_are_checked_against_the_keys_that_the_issuer_has_now() {
     fails(&broker, &with(old.token("web", 600)), "another audience");
     fails(&broker, &with(Key::new("old").token("kafka", 600)), "none of the issuer's keys");
 
+    let in_console = |token: String| console::post(&broker, "/login", &[], &format!("token={token}"));
+    in_console(old.token("web", 600)).assert(403, "the token is refused");
+    console::get(&broker, "/acls", &[&in_console(old.token("kafka", 600)).cookie()]).assert(200, ">al<");
+
     let mut connection = broker.connect();
     connection.begin_login("OAUTHBEARER").unwrap();
     let login = connection.say(&format!("n,,\x01auth=Bearer {}\x01\x01", old.token("kafka", 600)));

@@ -1,3 +1,4 @@
 import js from "@eslint/js";
 
-export default [js.configs.recommended];
+// tsc knows the browser's names, and checks them.
+export default [js.configs.recommended, { files: ["console.js"], rules: { "no-undef": "off" } }];

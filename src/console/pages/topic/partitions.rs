@@ -1,0 +1,49 @@
+//! A topic's partitions, with their replicas, offsets and sizes.
+
+use maud::html;
+
+use super::{replica_state, role, size_of, sizes, tab};
+use crate::client::PartitionName;
+use crate::console::input::link;
+use crate::console::outcome::{Page, Result};
+use crate::console::routes::{Visit, briefly};
+use crate::console::view::units::{count, size};
+use crate::console::view::{Paged, card, facts, known, live, nodes, table, topic_address};
+
+pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
+    let (client, topic) = (&visit.client, visit.client.topic(name).await?);
+    let page = Paged::new(&visit.input, &topic.partitions);
+    let led = topic.led(page.rows.iter().map(|it| it.index));
+    let (sizes, extents) =
+        tokio::join!(sizes(client, [&topic].into_iter()), briefly(client.extents(&topic, &led)));
+    let rows = html! {
+        @for it in page.rows {
+            @let (index, extent) = (it.index.to_string(), extents.as_ref().and_then(|all| all.get(&it.index).copied()));
+            @let replicas = Vec::from_iter(it.replicas.iter().map(ToString::to_string)).join(", ");
+            tr {
+                td { strong { (index) } }
+                td { (replica_state(it.leader, &it.replicas, &it.in_sync)) }
+                td { (nodes(&it.replicas, |node| role(node, it.leader, &it.in_sync))) }
+                td.number { (known(extent.map(|(start, _)| start.0))) }
+                td.number { (known(extent.map(|(_, end)| end.0))) }
+                td.number { (known(extent.map(|(start, end)| count(end - start)))) }
+                td.number { (known(sizes.whole(&PartitionName { topic: name.into(), partition: it.index }).map(size))) }
+                td.links {
+                    a href=(link(&topic_address(name), &[("partitions", &index)])) { "Messages" }
+                    a href=(link("/moves/balance", &[("topic", name), ("partition", &index), ("nodes", &replicas)])) { "Move" }
+                }
+            }
+        }
+    };
+    let columns = ["Partition", "State", "Replicas", ">Start", ">End", ">Records", ">Size", ""];
+    let body = html! {
+        (facts([
+            ("Partitions", html! { (count(topic.partitions.len())) }),
+            ("Replication factor", known(topic.partitions.iter().map(|it| it.replicas.len()).min())),
+            ("Size of one copy", known(size_of(&topic, &sizes).map(size))),
+            ("Id", html! { code { (topic.id) } }),
+        ]))
+        (card("", html! { (table(&columns, rows, "")) (page) }))
+    };
+    Ok(tab(name, "Partitions", live(5, body)))
+}
