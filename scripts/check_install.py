@@ -20,6 +20,7 @@ from harness.debian import USER, Debian, fresh_debian
 
 PACKAGING = ROOT / "packaging"
 BUILD_TIMEOUT = 3600
+FETCH = """python3 -c 'import urllib.request; urllib.request.urlopen("{}")'"""
 
 
 @dataclass
@@ -87,6 +88,7 @@ def deb(trial: Trial) -> None:
     trial.quick_start()
     assert sh("systemd-analyze verify penstock.service 2>&1") == ""
     print(sh("systemd-analyze security --threshold=15 penstock.service").splitlines()[-1])
+    sh(FETCH.format("http://127.0.0.1:9095/topics"), USER)
     assert "--partitions" in sh("man penstock-topic-create", USER)
     assert not trial.debian.passes("ls /var/lib/penstock || cat /etc/penstock/server.properties", USER)
 
@@ -153,6 +155,7 @@ def compose(trial: Trial) -> None:
     assert client("\n".join(quick_start_lines()[1:]), "node1") == "hello\n"
     for workload in ["bulk", "zstd", "transactions", "commits"]:
         client(f"penstock bench {workload} --duration 1s", "node2")
+    debian.sh(FETCH.format("http://node2:9095/topics"))
     debian.sh("runc kill node1 TERM")
     wait_until(lambda: (debian.root / "volumes/node1/clean-stop").exists(), "node1 to stop cleanly")
     assert client("penstock consume greetings", "node3") == "hello\n"

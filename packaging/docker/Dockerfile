@@ -2,10 +2,7 @@
 
 FROM rust:1-bookworm AS build
 WORKDIR /source
-COPY Cargo.toml Cargo.lock ./
-COPY benches benches
-COPY src src
-COPY tuning tuning
+COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
     cargo install --locked --path . --root /installed
 
@@ -16,6 +13,6 @@ COPY --from=build /installed/bin/penstock /usr/local/bin/penstock
 USER 10001:10001
 ENV PENSTOCK_LOG_DIRS=/var/lib/penstock
 VOLUME /var/lib/penstock
-EXPOSE 9092
+EXPOSE 9092 9095
 ENTRYPOINT ["penstock"]
 CMD ["serve", "--listen=0.0.0.0:9092"]

@@ -34,6 +34,9 @@ x-settings: &settings
   PENSTOCK_PEER_SECRET_FILE: /run/secrets/peer
   PENSTOCK_LISTENERS: INSIDE://0.0.0.0:9092,HOST://0.0.0.0:9094
   PENSTOCK_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,HOST:PLAINTEXT
+  PENSTOCK_HTTP_LISTEN: 0.0.0.0:9095
+  # Like the Kafka port, the console has no login. Both are published only on the host's loopback.
+  PENSTOCK_CONSOLE_OPEN: "true"
 
 services:
   node1:
@@ -42,7 +45,7 @@ services:
       <<: *settings
       PENSTOCK_NODE_ID: 1
       PENSTOCK_ADVERTISED_LISTENERS: INSIDE://node1:9092,HOST://127.0.0.1:19092
-    ports: ["127.0.0.1:19092:9094"]
+    ports: ["127.0.0.1:19092:9094", "127.0.0.1:19095:9095"]
     volumes: ["data1:/var/lib/penstock"]
 
   node2:
@@ -51,7 +54,7 @@ services:
       <<: *settings
       PENSTOCK_NODE_ID: 2
       PENSTOCK_ADVERTISED_LISTENERS: INSIDE://node2:9092,HOST://127.0.0.1:29092
-    ports: ["127.0.0.1:29092:9094"]
+    ports: ["127.0.0.1:29092:9094", "127.0.0.1:29095:9095"]
     volumes: ["data2:/var/lib/penstock"]
 
   node3:
@@ -60,7 +63,7 @@ services:
       <<: *settings
       PENSTOCK_NODE_ID: 3
       PENSTOCK_ADVERTISED_LISTENERS: INSIDE://node3:9092,HOST://127.0.0.1:39092
-    ports: ["127.0.0.1:39092:9094"]
+    ports: ["127.0.0.1:39092:9094", "127.0.0.1:39095:9095"]
     volumes: ["data3:/var/lib/penstock"]
 
 secrets:
