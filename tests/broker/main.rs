@@ -11,6 +11,7 @@ mod connections;
 mod directories;
 mod failover;
 mod fetching;
+mod formats;
 mod full_disk;
 mod groups;
 mod help;

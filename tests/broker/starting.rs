@@ -14,7 +14,7 @@ fn contents(folder: &Path) -> Vec<(Vec<u8>, PathBuf)> {
 }
 
 #[track_caller]
-fn assert_refuses_untouched(broker: &mut Broker, cause: &str, cure: &str) {
+pub fn assert_refuses_untouched(broker: &mut Broker, cause: &str, cure: &str) {
     let entries = |broker: &Broker| fs::read_dir(&broker.data_dir).unwrap().count();
     let before = (entries(broker), contents(&broker.data_dir));
     broker.assert_refuses(cause, cure);

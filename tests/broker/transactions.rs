@@ -22,14 +22,14 @@ fn broker() -> Broker {
     broker
 }
 
-fn producer(broker: &Broker, id: &str, settings: &[&str]) -> Producer {
+pub fn producer(broker: &Broker, id: &str, settings: &[&str]) -> Producer {
     let producer: Producer = config(broker, settings).set("transactional.id", id).create().unwrap();
     producer.init_transactions(DEADLINE).unwrap();
     producer
 }
 
 /// Begins a transaction, and writes the value to both partitions.
-fn begin(producer: &Producer, value: &str) {
+pub fn begin(producer: &Producer, value: &str) {
     producer.begin_transaction().unwrap();
     for partition in 0..2 {
         producer.send(BaseRecord::<(), _>::to("t").partition(partition).payload(value)).unwrap();
@@ -37,14 +37,14 @@ fn begin(producer: &Producer, value: &str) {
     producer.flush(DEADLINE).unwrap();
 }
 
-fn commit(producer: &Producer, value: &str) {
+pub fn commit(producer: &Producer, value: &str) {
     begin(producer, value);
     producer.commit_transaction(DEADLINE).unwrap();
 }
 
 /// Each partition shows a reader of committed records these values first.
 #[track_caller]
-fn assert_committed(broker: &Broker, values: &[&str]) {
+pub fn assert_committed(broker: &Broker, values: &[&str]) {
     let read = consume(broker, "t", 2, 2 * values.len());
     assert_eq!(read.iter().map(value).collect::<Vec<_>>(), values.repeat(2));
 }
