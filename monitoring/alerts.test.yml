@@ -168,3 +168,15 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: penstock, consumergroup: slow, topic: t}
             exp_annotations: {summary: slow falls further behind in t}
+
+  - name: mirrors
+    interval: 1m
+    input_series:
+      - {series: 'penstock_mirror_failing_partitions{job="penstock",mirror="m",topic="stopped"}', values: 2x20}
+      - {series: 'penstock_mirror_failing_partitions{job="penstock",mirror="m",topic="hiccup"}', values: 1x2 0x17}
+    alert_rule_test:
+      - eval_time: 11m
+        alertname: PenstockMirrorFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: penstock, mirror: m, topic: stopped}
+            exp_annotations: {summary: The mirror m does not copy stopped}

@@ -128,3 +128,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.consumergroup }} falls further behind in {{ $labels.topic }}"
+
+  - name: penstock-mirrors
+    rules:
+      - alert: PenstockMirrorFailing
+        expr: sum by (job, mirror, topic) (penstock_mirror_failing_partitions) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The mirror {{ $labels.mirror }} does not copy {{ $labels.topic }}"

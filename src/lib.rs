@@ -31,6 +31,7 @@ pub mod quorum;
 
 // Serving.
 pub mod api;
+pub mod mirror;
 pub mod server;
 pub mod shard;
 

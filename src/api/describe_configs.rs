@@ -6,7 +6,8 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use super::reply::error_of;
-use super::{Call, config_resource};
+use super::{Call, config_resource, mirrors};
+use crate::client::MIRROR_RESOURCE;
 use crate::config::{Described, Synonym};
 use crate::controller::{ConfigResource, check_topic_name};
 use crate::runtime::Pace;
@@ -17,29 +18,41 @@ use crate::types::{ErrorCode, Refusal};
 const MAX_SETTINGS: usize = 1_000_000;
 
 pub async fn handle(call: &Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
+    if let [resource] = &request.resources[..]
+        && resource.resource_type == MIRROR_RESOURCE
+    {
+        let outcome = mirrors::describe(call, &resource.resource_name).await;
+        return DescribeConfigsResponse::default().with_results(vec![result(resource, outcome)]);
+    }
     let (view, mut results, mut listed, mut pace) = (call.shard.view(), Vec::new(), 0, Pace::default());
     for resource in &request.resources {
         let outcome = match listed < MAX_SETTINGS {
             true => settings(&view, resource),
             false => Err(Refusal::new(ErrorCode::InvalidRequest, "ask for fewer resources at once")),
         };
-        let (code, message) = error_of(&outcome);
         let keys = resource.configuration_keys.as_deref().unwrap_or_default();
         let wanted = |setting: &Described| keys.is_empty() || keys.iter().any(|key| key == setting.name);
-        let configs = outcome.unwrap_or_default().into_iter().filter(wanted);
-        let configs: Vec<_> = configs.map(|setting| entry(setting, &request)).collect();
-        listed += configs.len();
-        results.push(
-            DescribeConfigsResult::default()
-                .with_resource_type(resource.resource_type)
-                .with_resource_name(resource.resource_name.clone())
-                .with_error_code(code)
-                .with_error_message(message)
-                .with_configs(configs),
-        );
+        let entries =
+            |all: Vec<Described>| all.into_iter().filter(wanted).map(|it| entry(it, &request)).collect();
+        let result = result(resource, outcome.map(entries));
+        listed += result.configs.len();
+        results.push(result);
         pace.step().await;
     }
     DescribeConfigsResponse::default().with_results(results)
+}
+
+fn result(
+    resource: &DescribeConfigsResource,
+    outcome: Result<Vec<DescribeConfigsResourceResult>, Refusal>,
+) -> DescribeConfigsResult {
+    let (code, message) = error_of(&outcome);
+    DescribeConfigsResult::default()
+        .with_resource_type(resource.resource_type)
+        .with_resource_name(resource.resource_name.clone())
+        .with_error_code(code)
+        .with_error_message(message)
+        .with_configs(outcome.unwrap_or_default())
 }
 
 fn settings(view: &View, resource: &DescribeConfigsResource) -> Result<Vec<Described>, Refusal> {

@@ -3,13 +3,21 @@ use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsRe
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
 use super::reply::error_of;
-use super::{Call, config_resource};
+use super::{Call, config_resource, mirrors};
+use crate::client::MIRROR_RESOURCE;
 use crate::controller::{Alteration, Edit, Operation};
 use crate::types::{ErrorCode, Refusal};
 
 pub async fn handle(call: &Call, request: IncrementalAlterConfigsRequest) -> IncrementalAlterConfigsResponse {
-    let asked = request.resources.iter().map(alteration).collect();
-    let outcomes = config_resource::alter(call, asked, request.validate_only).await;
+    let outcomes = match &request.resources[..] {
+        [resource] if resource.resource_type == MIRROR_RESOURCE => {
+            vec![mirrors::order(call, resource, request.validate_only).await]
+        }
+        resources => {
+            config_resource::alter(call, resources.iter().map(alteration).collect(), request.validate_only)
+                .await
+        }
+    };
     let responses = request.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
         let (code, message) = error_of(&outcome);
         AlterConfigsResourceResponse::default()

@@ -53,6 +53,7 @@ mod list_partition_reassignments;
 mod list_transactions;
 mod login;
 mod metadata;
+mod mirrors;
 mod offset_commit;
 mod offset_delete;
 mod offset_fetch;

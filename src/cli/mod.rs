@@ -14,6 +14,7 @@ mod json_record;
 mod lines;
 mod logging;
 mod man;
+mod mirror;
 mod moves;
 mod options;
 mod output;
@@ -57,6 +58,8 @@ enum Command {
     Acl(acl::Args),
     /// Inspect transactions, and find those that hold readers back
     Transaction(transaction::Args),
+    /// Copy topics from another cluster, and cut over to the copy
+    Mirror(mirror::Args),
     /// Measure a broker's throughput and latency
     Bench(bench::Args),
     /// Read and verify the files of a stopped node
@@ -88,6 +91,7 @@ pub fn main() -> ExitCode {
         Command::User(args) => block_on(args.run()),
         Command::Acl(args) => block_on(args.run()),
         Command::Transaction(args) => block_on(args.run()),
+        Command::Mirror(args) => block_on(args.run()),
         Command::Bench(args) => block_on(args.run()),
         Command::Inspect(args) => block_on(args.run()),
         Command::Doctor(args) => block_on(async { args.run() }),

@@ -63,13 +63,7 @@ impl Properties {
 impl SecurityOptions {
     /// Also gives the brokers that the file names.
     pub fn resolve(&self) -> Result<(Security, Vec<Address>), Failure> {
-        let file =
-            Properties(self.client_config.as_deref().map(read_properties).transpose()?.unwrap_or_default());
-        let protocol = file.get(&["security.protocol"]).unwrap_or("PLAINTEXT");
-        let protocol = Protocol::named(protocol).ok_or_else(|| {
-            Failure::new(format!("security.protocol cannot be {protocol:?}"))
-                .help("use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, without quotes")
-        })?;
+        let (file, protocol) = self.file()?;
         let tls =
             self.tls(&file, protocol).map(|config| tls::client_config(&config, &Stores::read(&config)?));
         let variable = std::env::var(PASSWORD_VARIABLE).ok().filter(|password| !password.is_empty());
@@ -79,6 +73,24 @@ impl SecurityOptions {
             brokers.map(|broker| broker.split_once("://").map_or(broker, |(_, address)| address).parse());
         let security = Security { tls: tls.transpose()?.map(Arc::new), login: login.map(Arc::new) };
         Ok((security, brokers.collect::<Result<_, String>>().map_err(Failure::new)?))
+    }
+
+    /// What a file says alone, for another cluster than the one that the flags and variables are about.
+    pub fn of_file(path: PathBuf) -> Result<(Option<TlsConfig>, Option<Login>), Failure> {
+        let options = Self { client_config: Some(path), ..Self::default() };
+        let (file, protocol) = options.file()?;
+        Ok((options.tls(&file, protocol), options.login(&file, protocol, None)?))
+    }
+
+    fn file(&self) -> Result<(Properties, Protocol), Failure> {
+        let file =
+            Properties(self.client_config.as_deref().map(read_properties).transpose()?.unwrap_or_default());
+        let protocol = file.get(&["security.protocol"]).unwrap_or("PLAINTEXT");
+        let protocol = Protocol::named(protocol).ok_or_else(|| {
+            Failure::new(format!("security.protocol cannot be {protocol:?}"))
+                .help("use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, without quotes")
+        })?;
+        Ok((file, protocol))
     }
 
     fn tls(&self, file: &Properties, protocol: Protocol) -> Option<TlsConfig> {

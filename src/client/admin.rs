@@ -3,6 +3,7 @@
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_configs_response::DescribeConfigsResourceResult;
 use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest, DescribeConfigsRequest};
 
 use super::metadata::{check_topic, topic_name};
@@ -12,6 +13,7 @@ use crate::types::ErrorCode;
 
 pub(super) const TOPIC_RESOURCE: i8 = 2;
 const SET_ON_TOPIC: i8 = 1;
+const TOPICS_PER_DESCRIPTION: usize = 200;
 
 /// What is `None` is left to the broker's default.
 #[derive(Clone, Debug, Default)]
@@ -87,25 +89,43 @@ impl Client {
 
     /// Every setting of the topic, by name.
     pub async fn topic_settings(&self, name: &str) -> Result<Vec<Setting>> {
-        let resource = DescribeConfigsResource::default()
-            .with_resource_type(TOPIC_RESOURCE)
-            .with_resource_name(name.to_owned().into())
-            .with_configuration_keys(None);
-        let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
-        let described = self.retrying(|| async {
-            let broker = self.any_broker().await?;
-            let answer = only(broker.send(&request).await?.results, broker.peer())?;
-            check_topic(name, answer.error_code, answer.error_message.as_ref()).map(|()| answer.configs)
-        });
-        let settings = described.await?.into_iter().map(|setting| Setting {
-            name: setting.name.to_string(),
-            value: setting.value.map(|value| value.to_string()),
-            is_own: setting.config_source == SET_ON_TOPIC,
-        });
-        let mut settings: Vec<_> = settings.collect();
-        settings.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(settings)
+        self.retrying(|| async { self.settings_of_topics(&[name]).await?.remove(0) }).await
     }
+
+    /// Asks once about each of `names`.
+    pub async fn settings_of_topics(&self, names: &[&str]) -> Result<Vec<Result<Vec<Setting>>>> {
+        let resource = |&name: &&str| {
+            DescribeConfigsResource::default()
+                .with_resource_type(TOPIC_RESOURCE)
+                .with_resource_name(name.to_owned().into())
+                .with_configuration_keys(None)
+        };
+        let mut all = Vec::with_capacity(names.len());
+        for names in names.chunks(TOPICS_PER_DESCRIPTION) {
+            let request =
+                DescribeConfigsRequest::default().with_resources(names.iter().map(resource).collect());
+            let broker = self.any_broker().await?;
+            let answers = broker.send(&request).await?.results;
+            for &name in names {
+                let answer = answers.iter().find(|answer| answer.resource_name.as_str() == name);
+                let answer =
+                    answer.ok_or_else(|| broker.peer().violation("its reply does not match the request"))?;
+                let checked = check_topic(name, answer.error_code, answer.error_message.as_ref());
+                all.push(checked.map(|()| settings(&answer.configs)));
+            }
+        }
+        Ok(all)
+    }
+}
+
+fn settings(described: &[DescribeConfigsResourceResult]) -> Vec<Setting> {
+    let mut settings = Vec::from_iter(described.iter().map(|setting| Setting {
+        name: setting.name.to_string(),
+        value: setting.value.as_ref().map(|value| value.to_string()),
+        is_own: setting.config_source == SET_ON_TOPIC,
+    }));
+    settings.sort_by(|a, b| a.name.cmp(&b.name));
+    settings
 }
 
 /// The answer to a request that asked about one thing.

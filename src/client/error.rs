@@ -78,7 +78,7 @@ impl Error {
             | Self::NoSuchGroup(_) => FailureKind::Missing,
             Self::Damaged { .. } => FailureKind::Damaged,
             _ => match self.code() {
-                Some(TransactionalIdNotFound | GroupIdNotFound) => FailureKind::Missing,
+                Some(TransactionalIdNotFound | GroupIdNotFound | ResourceNotFound) => FailureKind::Missing,
                 Some(
                     TopicAuthorizationFailed
                     | GroupAuthorizationFailed

@@ -214,6 +214,15 @@ impl Client {
         }
     }
 
+    /// Asks once about each of `names`.
+    pub async fn look_up_all(&self, names: &[&str]) -> Result<Vec<Result<Topic>>> {
+        let replies = self.metadata(Some(names), false).await?.into_iter();
+        let mut by_name =
+            BTreeMap::from_iter(replies.filter_map(|it| Some((it.name.as_ref()?.to_string(), it))));
+        let found = |&name: &&str| by_name.remove(name).ok_or_else(|| Error::NoSuchTopic(name.to_owned()));
+        Ok(names.iter().map(found).map(|reply| reply.and_then(Topic::from_reply)).collect())
+    }
+
     async fn look_up(&self, name: &str, auto_create: bool) -> Result<Topic> {
         let reply = self.metadata(Some(&[name]), auto_create).await?.pop();
         Topic::from_reply(reply.ok_or_else(|| Error::NoSuchTopic(name.to_owned()))?)

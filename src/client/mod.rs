@@ -23,10 +23,12 @@ pub mod http;
 mod link;
 mod login;
 mod metadata;
+mod mirrors;
 mod nodes;
 mod offsets;
 mod place;
 mod producer;
+mod raw;
 mod reassign;
 mod reshape;
 mod retry;
@@ -48,16 +50,18 @@ pub use consumer::{Consumer, Isolation};
 pub use error::{Error, Result};
 pub use fetched::Fetched;
 pub use group::{
-    Coordinated, Group, GroupConsumer, GroupLag, GroupSummary, Member, MemberInfo, Move, PartitionLag,
-    Protocol, Reset, Target, check_commit, commit_request,
+    Commit, Coordinated, Group, GroupConsumer, GroupLag, GroupSummary, Member, MemberInfo, Move,
+    PartitionLag, Protocol, Reset, Target, check_commit, commit_request,
 };
 pub use link::{Link, Peer, Security, write_frame};
 pub use login::{Login, TokenSource};
 pub use metadata::{Partition, Topic};
+pub use mirrors::{MIRROR_RESOURCE, MirrorOrder, MirrorStatus, PartitionCopy, TopicCopy};
 pub use nodes::{Node, Quorum};
 pub use offsets::{Offsets, Position};
 pub use place::Place;
 pub use producer::{Acks, Identity, MAX_IN_FLIGHT, Outgoing, Producer, next_sequence};
+pub use raw::{Led, RawBatches, RawFetcher};
 pub use reassign::{Moving, PartitionName};
 pub use reshape::{
     Health, NewReplica, NodeState, Planner, Relocation, Sizes, Survey, Trouble, throttle_rate,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Controller, Outcomes, check_topic_name};
 use crate::config::{Overrides, Scope, items};
-use crate::metadata::{POLICY_SETTINGS, Record};
+use crate::metadata::{POLICY_SETTINGS, Record, followed};
 use crate::types::{ErrorCode, NodeId, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -66,6 +66,9 @@ impl Controller {
         let topic = self.topic_named(name)?;
         let configs = alteration.applied_to(&topic.configs, Scope::Topic)?;
         self.settings.check_together(&configs)?;
+        if followed(&configs).ne(followed(&topic.configs)) {
+            self.refuse_mirrored(&topic, "its settings")?;
+        }
         if configs != topic.configs {
             self.emit(Record::TopicConfigured { topic: topic.id, configs });
         }

@@ -86,7 +86,11 @@ impl Controller {
     }
 
     pub fn create_partitions(&mut self, topics: Vec<NewPartitions>, validate_only: bool) -> Outcomes<()> {
-        self.each(topics, validate_only, |new| new.topic.clone(), Self::add_partitions)
+        let add = |this: &mut Self, new: NewPartitions| {
+            this.refuse_mirrored(&*this.topic_named(&new.topic)?, "its partitions")?;
+            this.add_partitions(new)
+        };
+        self.each(topics, validate_only, |new| new.topic.clone(), add)
     }
 
     /// Returns each topic as it was.
@@ -102,7 +106,7 @@ impl Controller {
         self.each(topics, false, TopicRef::clone, Self::delete_topic)
     }
 
-    fn create_topic(&mut self, mut new: NewTopic, id: TopicId) -> Result<Arc<Topic>, Refusal> {
+    pub(super) fn create_topic(&mut self, mut new: NewTopic, id: TopicId) -> Result<Arc<Topic>, Refusal> {
         self.check_name_is_free(&new)?;
         let configs = self.initial_configs(&new.configs)?;
         let partitions =
@@ -188,7 +192,7 @@ impl Controller {
         )
     }
 
-    fn add_partitions(&mut self, new: NewPartitions) -> Result<(), Refusal> {
+    pub(super) fn add_partitions(&mut self, new: NewPartitions) -> Result<(), Refusal> {
         let topic = self.topic_named(&new.topic)?;
         refuse_internal(&topic, "its keys would move to other partitions")?;
         let existing = topic.partitions.len();

@@ -18,9 +18,9 @@ use super::classic::Join;
 use super::context::{Turn, error_code};
 use super::records::{Record, decode};
 use super::state::Group;
-use super::{Caller, Context, Reply, Settings, Token, refuse};
+use super::{Caller, Context, CopiedCommit, GroupUse, Reply, Settings, Token, refuse};
 use crate::coordination::{BadRecord, Map, Name, Records, Replay, Set, Timers, own};
-use crate::types::{Producer, ProducerId, Verdict};
+use crate::types::{ErrorCode, Producer, ProducerId, Verdict};
 
 /// One call of `handle_timeout` serves no further group once it has served this many, or written this much.
 const GROUPS_PER_TIMEOUT: usize = 64;
@@ -239,6 +239,15 @@ impl Coordinator {
             self.pending.entry(producer.id).or_default().insert(own(id));
         }
         response
+    }
+
+    pub fn copy_commits(
+        &mut self,
+        cx: Context,
+        id: &str,
+        copies: &[CopiedCommit],
+    ) -> Result<GroupUse, ErrorCode> {
+        self.with_group(cx, id, |group, turn| group.copy_commits(turn, copies))
     }
 
     /// Notes a marker that the driver has appended to the partition.

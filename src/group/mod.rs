@@ -31,6 +31,9 @@ mod tests;
 pub use self::protocols::{CONSUMER, parse_assignment, parse_subscription};
 pub use context::{Caller, Context, Reply, Token, Topic, Topics};
 pub use coordinator::{Coordinator, Loader};
-pub use offsets::{from_txn_offset_commit, into_txn_offset_commit, merge_offset_fetch, split_offset_fetch};
+pub use offsets::{
+    CopiedCommit, GroupUse, from_txn_offset_commit, into_txn_offset_commit, merge_offset_fetch,
+    split_offset_fetch,
+};
 pub use progress::Progress;
 pub use settings::{Assignor, MigrationPolicy, Settings};

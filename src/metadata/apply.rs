@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::draft::Handed;
-use super::{Broker, Draft, Image, Partition, Record, Topic, fold_separators};
+use super::{Broker, Draft, Image, MirrorChange, Partition, Record, Topic, fold_separators};
 use crate::config::Overrides;
 use crate::types::{NodeId, PartitionId, TopicId};
 
@@ -35,6 +35,7 @@ impl Image {
                 self.revise(self.topic_ids(), lay_there, |draft| draft.lose(*node));
             }
             Record::AccessChanged(change) => self.access.apply(change),
+            Record::MirrorChanged(change) => Arc::make_mut(&mut self.mirrors).apply(change),
             Record::TopicCreated(topic) => self.add_topic(topic),
             Record::TopicDeleted(id) => self.remove_topic(*id),
             Record::PartitionsAdded { topic, partitions } => self.add_partitions(*topic, partitions),
@@ -83,6 +84,9 @@ impl Image {
         topic.partitions_by_id().for_each(|(id, partition)| self.tally.note(id, Some(partition), None));
         self.by_name.remove(&topic.name);
         self.by_folded_name.remove(&fold_separators(&topic.name));
+        if self.mirrors.topic(id).is_some() {
+            Arc::make_mut(&mut self.mirrors).apply(&MirrorChange::TopicReleased(id));
+        }
     }
 
     fn add_partitions(&mut self, id: TopicId, added: &[Partition]) {

@@ -6,7 +6,7 @@ use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 
 use super::tally::Tally;
-use super::{Access, Broker, Defaults, Partition, Policy, Record, Standing, Topic};
+use super::{Access, Broker, Defaults, Mirrors, Partition, Policy, Record, Standing, Topic};
 use crate::config::{Overrides, Settings};
 use crate::types::{ClusterId, DirectoryId, NodeId, PartitionId, ProducerId, TopicId};
 
@@ -22,6 +22,7 @@ pub struct Image {
     pub(super) broker_configs: OrdMap<Option<NodeId>, Arc<Overrides>>,
     pub(super) topics: OrdMap<TopicId, Arc<Topic>>,
     pub(super) access: Access,
+    pub(super) mirrors: Arc<Mirrors>,
 
     // Indexes of `topics`.
     pub(super) by_name: OrdMap<Arc<str>, TopicId>,
@@ -49,6 +50,11 @@ impl Image {
 
     pub fn access(&self) -> &Access {
         &self.access
+    }
+
+    /// Comparing those of two images costs nothing while no mirror has changed.
+    pub fn mirrors(&self) -> &Arc<Mirrors> {
+        &self.mirrors
     }
 
     pub fn cluster_id(&self) -> ClusterId {
@@ -196,7 +202,8 @@ impl Image {
             configs.map(|(&node, set)| Record::BrokerConfigured { node, configs: Overrides::clone(set) });
         let topics = self.topics().cloned().map(Record::TopicCreated);
         let access = self.access.changes().map(|change| Record::AccessChanged(change.into()));
-        cluster.into_iter().chain(brokers).chain(configs).chain(access).chain(topics)
+        let mirrors = self.mirrors.changes().map(|change| Record::MirrorChanged(change.into()));
+        cluster.into_iter().chain(brokers).chain(configs).chain(access).chain(mirrors).chain(topics)
     }
 
     pub fn restore(position: u64, records: impl IntoIterator<Item = Record>) -> Self {

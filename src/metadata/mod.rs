@@ -12,6 +12,7 @@ mod broker;
 mod draft;
 mod election;
 mod image;
+mod mirror;
 mod partition;
 mod policy;
 mod record;
@@ -26,6 +27,10 @@ pub use access::{
 pub use broker::{Broker, BrokerState, Endpoint};
 pub use draft::Draft;
 pub use image::{Image, TopicChange, fold_separators};
+pub use mirror::{
+    CopyState, Hidden, Intake, Mirror, MirrorChange, MirrorPhase, MirrorPlan, MirroredTopic, Mirrors,
+    SourceLogin, SourceTls, followed, follows_source,
+};
 pub use partition::{Eligible, LogEnd, Partition, Reassignment, Standing};
 pub use policy::{Defaults, POLICY_SETTINGS, Policy};
 pub use record::Record;

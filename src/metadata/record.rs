@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AccessChange, Broker, BrokerState, Defaults, Partition, Topic};
+use super::{AccessChange, Broker, BrokerState, Defaults, MirrorChange, Partition, Topic};
 use crate::config::Overrides;
 use crate::types::{ClusterId, DirectoryId, NodeId, PartitionId, ProducerId, TopicId};
 
@@ -59,4 +59,6 @@ pub enum Record {
     DefaultsChanged(Defaults),
     VotersCounted(usize),
     AccessChanged(Box<AccessChange>),
+    /// Only nodes that speak version 2 of the peer protocol can read it.
+    MirrorChanged(Box<MirrorChange>),
 }

@@ -18,6 +18,7 @@ use crate::console::Http;
 use crate::controller::Registration;
 use crate::host::Allowance;
 use crate::metadata::Endpoint;
+use crate::mirror::Mirroring;
 use crate::peer::{self, Secret};
 use crate::quorum::{self, Quorum};
 use crate::runtime;
@@ -51,6 +52,7 @@ pub struct Node {
     threads: Vec<JoinHandle<Result<(), Failure>>>,
     phase: watch::Sender<Phase>,
     events: mpsc::UnboundedReceiver<Event>,
+    mirroring: Option<Mirroring>,
     quorum: Quorum,
     directories: Vec<DataDirectory>,
 }
@@ -93,6 +95,7 @@ impl Node {
             )
             .unwrap_or(usize::MAX),
             mailboxes: (0..shards).map(|_| Default::default()).collect(),
+            inquiries: Default::default(),
             connections: (0..shards).map(|_| Default::default()).collect(),
         });
         let (phase, (reports, events)) = (watch::Sender::new(Phase::Serving), mpsc::unbounded_channel());
@@ -112,7 +115,9 @@ impl Node {
             threads.push(runtime::start(format!("shard-{index}"), cpu, || plan.run())?);
         }
         drop(reports);
-        let mut node = Self { addresses, shards, http, threads, phase, events, quorum, directories };
+        let mirroring = Some(Mirroring::start(commons.clone())?);
+        let mut node =
+            Self { addresses, shards, http, threads, phase, events, mirroring, quorum, directories };
         node.all_shards_report().await?;
         node.http.serve(node.addresses.clone(), commons);
         Ok(node)
@@ -131,6 +136,7 @@ impl Node {
     pub async fn stop(mut self) -> Result<(), Failure> {
         self.http.begin_stop();
         self.quorum.hand_over().await;
+        self.mirroring.take();
         // No shard may take its last checkpoint while another can still send it appends.
         for phase in [Phase::Draining, Phase::Closing] {
             self.phase.send_replace(phase);

@@ -77,6 +77,7 @@ impl<D: Disk> Partition<D> {
         acks: Acks,
         now: Timestamp,
     ) -> Result<(Appended, Receipt<D>), Refusal> {
+        self.refuse_if_mirrored()?;
         if self.lacks_room(now) {
             return Err(Refusal::new(ErrorCode::KafkaStorageError, "the broker's disk is full"));
         }

@@ -39,6 +39,11 @@ impl<D: Disk> Partition<D> {
     ) -> Result<Marked<D>, ErrorCode> {
         self.term().ok_or(ErrorCode::NotLeaderOrFollower)?;
         self.check_epoch(term)?;
+        if !self.takes_marker_of(marker.producer.id) {
+            // A coordinator's transaction has written nothing here, and may end.
+            serial.ok_or(ErrorCode::PolicyViolation)?;
+            return Ok(Marked { is_new: false, receipt: self.receipt() });
+        }
         if let Some(known) = self.log.producer(marker.producer.id) {
             if marker.coordinator_epoch == known.coordinator_epoch
                 && serial.is_some_and(|it| it <= known.marker_serial)

@@ -4,6 +4,7 @@
 //! as arguments, and reaches the disk only through a store, so the simulation runs the same code as a shard.
 
 mod append;
+mod copying;
 mod feed;
 mod fetch;
 mod following;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use append::{Acks, Appended, admission_rules};
+pub use copying::{CopyProgress, Delivery, Tail};
 pub use feed::{Feed, Feeds, Sent};
 pub use fetch::{Fetched, Wanted};
 pub use following::Received;
@@ -39,7 +41,7 @@ pub use replicas::Replicas;
 pub use view::View;
 
 use crate::config::TopicConfig;
-use crate::metadata::{self, LogEnd};
+use crate::metadata::{self, Intake, LogEnd};
 use crate::replication::{Leader, LogFacts, Marks};
 use crate::storage::{Compaction, Disk, HostDisk, Log, Retention, Rolling, Store};
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, Timestamp};
@@ -73,6 +75,8 @@ pub struct Partition<D: Disk = HostDisk> {
     flush_pending: Cell<bool>,
     all_in_sync: Cell<bool>,
     gate: OnceCell<Box<gate::Gate>>,
+    intake: Cell<Intake>,
+    hearsay: RefCell<Option<Box<copying::Hearsay>>>,
 }
 
 impl<D: Disk> LogFacts for Log<D> {
@@ -116,6 +120,8 @@ impl<D: Disk> Partition<D> {
             flush_pending: false.into(),
             all_in_sync: false.into(),
             gate: OnceCell::new(),
+            intake: Intake::Nobody.into(),
+            hearsay: None.into(),
         }
     }
 
@@ -123,6 +129,7 @@ impl<D: Disk> Partition<D> {
         let (config, policy) = (view.config(topic), view.image.policy(topic));
         let min_in_sync = policy.min_in_sync(state.replication_factor());
         self.write_caching.set(policy.write_caching);
+        self.intake.set(view.image.mirrors().intake(topic.id));
         self.all_in_sync.set(state.isr.len() == state.replicas.len());
         if !Arc::ptr_eq(&self.config.borrow(), &config) {
             self.rolling.set(rolling(&config));
@@ -209,11 +216,13 @@ impl<D: Disk> Partition<D> {
         ErrorCode::KafkaStorageError
     }
 
-    /// Applies `retention.ms` and `retention.bytes`. Followers take their start from the leader.
+    /// Applies `retention.ms` and `retention.bytes`. Followers take their start from the leader, and a mirror's copy
+    /// from its source.
     pub fn expire(&self, now: Timestamp) {
         let config = self.config.borrow();
         let retention = Retention { age: config.retention, bytes: config.retention_bytes };
-        if config.delete && self.term().is_some() && self.store.expire(&self.log, retention, now) {
+        let decides = self.term().is_some() && self.intake.get() == Intake::Clients;
+        if config.delete && decides && self.store.expire(&self.log, retention, now) {
             self.store.want_checkpoint();
             self.call_followers();
         }
@@ -239,6 +248,7 @@ impl<D: Disk> Partition<D> {
         if self.config.borrow().compact && !self.config.borrow().delete {
             return Err(ErrorCode::PolicyViolation);
         }
+        self.refuse_if_mirrored().map_err(|refusal| refusal.code)?;
         if !self.is_established() {
             return Err(ErrorCode::LeaderNotAvailable);
         }

@@ -164,7 +164,8 @@ impl<D: Disk> Replicas<D> {
         let view = Rc::new(old.next(image, at_start));
         self.view.replace(view.clone());
         self.changed_at.set(now);
-        let all_differ = view.image.settings_differ(&old.image);
+        let all_differ =
+            view.image.settings_differ(&old.image) || view.image.mirrors() != old.image.mirrors();
         for change in view.image.topic_changes(&old.image) {
             match change {
                 TopicChange::Removed(topic) => topic.partitions_by_id().for_each(|(id, _)| self.remove(id)),

@@ -25,7 +25,10 @@ const MAGIC: [u8; 8] = *b"PENSTOCK";
 const MAX_FRAME_BYTES: usize = 1024;
 
 /// The oldest and the newest version that this release speaks.
-pub(super) const VERSIONS: (u16, u16) = (1, 1);
+pub(super) const VERSIONS: (u16, u16) = (1, MIRRORS_SINCE);
+
+/// This version adds the records, the command and the errands of mirrors, and changes nothing else.
+pub const MIRRORS_SINCE: u16 = 2;
 
 /// Who one end of a connection is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

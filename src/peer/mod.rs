@@ -17,7 +17,7 @@ mod tls;
 pub use calls::{CallError, Caller, answer_calls};
 pub use channel::{Channel, Frames};
 pub use frame::MAX_MESSAGE_BYTES;
-pub use handshake::Hello;
+pub use handshake::{Hello, MIRRORS_SINCE};
 pub use pushes::{Answer, Pause, Pushes};
 pub use secret::Secret;
 use serde::{Deserialize, Serialize};

@@ -75,6 +75,8 @@ commands! { |controller|
     UnregisterBroker { node: NodeId } -> Result<(), Refusal> = controller.unregister_broker(node);
     ChangeAccess { requests: Vec<AccessRequest>, validate_only: bool } -> Outcomes<Vec<Acl>> =
         controller.change_access(requests, validate_only);
+    ChangeMirror { name: String, requests: Vec<MirrorRequest> } -> Outcomes<()> =
+        controller.change_mirror(&name, requests, TopicId::random);
 }
 
 impl Command {

@@ -1,7 +1,9 @@
 //! How other threads reach the controller and other nodes. The futures here work on any executor.
 
+use std::fs::{self, Permissions};
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,6 +49,10 @@ impl QuorumHandle {
         *self.control.controller.borrow()
     }
 
+    pub fn controllers(&self) -> watch::Receiver<Option<NodeId>> {
+        self.control.controller.subscribe()
+    }
+
     /// False after about 5 s without word from a controller that has a majority. Always true on a lone node.
     pub fn in_touch(&self) -> watch::Receiver<bool> {
         self.control.in_touch.subscribe()
@@ -86,6 +92,23 @@ impl QuorumHandle {
         validate_only: bool,
     ) -> Outcomes<Vec<Acl>> {
         self.each(requests.len(), ChangeAccess { requests, validate_only }).await
+    }
+
+    pub async fn change_mirror(&self, name: &str, requests: Vec<MirrorRequest>) -> Outcomes<()> {
+        self.each(requests.len(), ChangeMirror { name: name.to_owned(), requests }).await
+    }
+
+    /// Refuses unless every node answers, and can read the records of mirrors.
+    pub async fn require_mirrors_everywhere(&self) -> Result<(), Refusal> {
+        self.run(async |control| control.require_mirrors_everywhere().await).await.ok_or_else(stopping)?
+    }
+
+    /// Shuts other users out of this node's metadata, for when that holds credentials.
+    pub fn keep_files_private(&self) {
+        let folder = &self.control.disk.directory;
+        if let Err(error) = fs::set_permissions(folder, Permissions::from_mode(0o700)) {
+            tracing::warn!("{folder:?} holds a mirror's credentials, and cannot be made private: {error}");
+        }
     }
 
     pub async fn allocate_producer_ids(&self) -> Result<Range<i64>, Refusal> {

@@ -14,7 +14,7 @@ use super::messages::{Description, Member, Setback};
 use super::sight::{BEAT, seat_of, votes};
 use super::{Membership, Seat, Voter};
 use crate::config::{Address, MAX_VOTERS};
-use crate::peer::{self, Hello, Purpose};
+use crate::peer::{self, Greeted, Hello, Purpose};
 use crate::types::{DirectoryId, ErrorCode, NodeId, Refusal};
 
 /// How many entries a learner may lack and still be given a vote.
@@ -59,8 +59,9 @@ impl Control {
     async fn check_newcomer(&self, newcomer: &Hello) -> Result<(), Setback> {
         let (node, own) = (newcomer.node, self.hello());
         let answering = async |address: &Address| {
-            let other = peer::dial(address, &self.secret, &own, Purpose::Control).await?.other;
-            std::io::Result::Ok((other.node == node).then_some(other.run))
+            let Greeted { other, version, .. } =
+                peer::dial(address, &self.secret, &own, Purpose::Control).await?;
+            std::io::Result::Ok((other.node == node).then_some((other.run, version)))
         };
         if let Some(address) = self.address.as_ref().filter(|_| node == self.me.node) {
             return Err(Setback::Refused(duplicate(node, address)));
@@ -69,7 +70,7 @@ impl Control {
             self.sights.borrow().0.get(&node).filter(|it| !it.is_lost()).and_then(|it| it.other.clone());
         if let Some((address, known)) = known.filter(|(_, known)| known.run != newcomer.run) {
             // A run that has only just died is not lost yet.
-            let is_running = answering(&address).await.is_ok_and(|run| run == Some(known.run));
+            let is_running = answering(&address).await.is_ok_and(|it| it.is_some_and(|it| it.0 == known.run));
             return Err(if is_running {
                 Setback::Refused(duplicate(node, &address))
             } else {
@@ -78,7 +79,9 @@ impl Control {
         }
         let address = newcomer.address.as_ref().ok_or(Setback::NotNow)?;
         let problem = match answering(address).await {
-            Ok(Some(run)) if run == newcomer.run => return Ok(()),
+            Ok(Some((run, version))) if run == newcomer.run => {
+                return self.check_release(version).map_err(Setback::Refused);
+            }
             Ok(Some(_)) => return Err(Setback::Refused(duplicate(node, address))),
             Ok(None) => "another node answers there".into(),
             Err(error) => error.to_string(),

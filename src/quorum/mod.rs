@@ -24,6 +24,7 @@ mod machine;
 mod members;
 mod messages;
 mod network;
+mod releases;
 mod rounds;
 mod sight;
 mod start;

@@ -95,7 +95,7 @@ impl Shard {
         Ok(receipt)
     }
 
-    fn time_flush(partition: &Rc<Partition>) {
+    pub(super) fn time_flush(partition: &Rc<Partition>) {
         if let Some(interval) = partition.start_flush_timer() {
             let partition = Rc::downgrade(partition);
             spawn(async move {

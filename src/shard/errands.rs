@@ -1,7 +1,7 @@
-//! What a shard asks of other nodes for transactions: vouchers from coordinators, and markers from leaders.
+//! What a shard asks of other nodes for transactions and mirrors: something of a coordinator, or of a leader.
 //!
 //! A shard dials a node when it first has an errand there. Errands that are ready together leave in one send, and
-//! finish in any order. One that fails may or may not have been carried out, which is harmless for both kinds.
+//! finish in any order. One that fails may or may not have been carried out, which is harmless for every kind.
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
@@ -16,12 +16,13 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::transacting::{Claim, Voucher};
-use super::{Shard, View};
-use crate::partition::MarkerOrder;
+use super::{GroupCommits, Shard, Surveyed, View};
+use crate::group::GroupUse;
+use crate::partition::{CopyProgress, MarkerOrder};
 use crate::peer::{Channel, Detached, Purpose};
 use crate::runtime::{Condition, spawn, timeout};
 use crate::txn::check_id;
-use crate::types::{BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, PartitionId};
+use crate::types::{BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, PartitionId, Refusal};
 
 /// Longer than any errand takes on a node that works.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -30,16 +31,20 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const MAX_UNDER_WAY: usize = 16_384;
 
 #[derive(Serialize, Deserialize)]
-enum Errand {
+pub(super) enum Errand {
     Vouch { claim: Claim, home: PartitionId, partitions: Vec<PartitionId> },
     Mark { order: MarkerOrder, partitions: Vec<(PartitionId, LeaderEpoch)> },
+    Survey(Vec<Surveyed>),
+    CopyCommits(Vec<GroupCommits>),
 }
 
 #[derive(Serialize, Deserialize)]
-enum Report {
+pub(super) enum Report {
     Vouched(Voucher),
     /// Which of the partitions need nothing more.
     Marked(Vec<bool>),
+    Surveyed(Vec<Option<CopyProgress>>),
+    CommitsCopied(Vec<Result<GroupUse, Refusal>>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,7 +102,7 @@ impl Shard {
         let Some(home) = self.known_home_of_transaction(&claim.transactional_id) else {
             return Voucher::refused(ErrorCode::InvalidProducerIdMapping);
         };
-        let leader = self.replicas.view().image.partition(home).map_or(NodeId::NONE, |state| state.leader);
+        let leader = self.leader_of(home);
         match self.run_on(leader, Errand::Vouch { claim: claim.clone(), home, partitions }).await {
             Some(Report::Vouched(voucher)) => voucher,
             _ => Voucher::refused(ErrorCode::CoordinatorNotAvailable),
@@ -117,6 +122,10 @@ impl Shard {
         }
     }
 
+    pub(super) fn leader_of(&self, partition: PartitionId) -> NodeId {
+        self.replicas.view().image.partition(partition).map_or(NodeId::NONE, |state| state.leader)
+    }
+
     async fn run_here(self: &Rc<Self>, errand: Errand) -> Report {
         match errand {
             Errand::Vouch { claim, home, partitions } => {
@@ -134,10 +143,14 @@ impl Shard {
                 };
                 Report::Marked(outcomes.into_iter().map(is_done).collect())
             }
+            Errand::Survey(partitions) => Report::Surveyed(Box::pin(self.survey_here(partitions)).await),
+            Errand::CopyCommits(groups) => {
+                Report::CommitsCopied(Box::pin(self.copy_commits_here(groups)).await)
+            }
         }
     }
 
-    async fn run_on(self: &Rc<Self>, node: NodeId, errand: Errand) -> Option<Report> {
+    pub(super) async fn run_on(self: &Rc<Self>, node: NodeId, errand: Errand) -> Option<Report> {
         let view = self.replicas.view();
         if node == view.node() {
             return Some(self.run_here(errand).await);

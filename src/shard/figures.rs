@@ -65,7 +65,8 @@ impl Commons {
         async { Ok(shares.await?.concat()) }
     }
 
-    fn on_shard<T: Send + 'static, F: Future<Output = T> + 'static>(
+    /// Runs `work` on one shard, from any thread.
+    pub fn on_shard<T: Send + 'static, F: Future<Output = T> + 'static>(
         &self,
         shard: usize,
         work: impl FnOnce(Rc<Shard>) -> F + Send + 'static,

@@ -8,6 +8,7 @@ mod errands;
 mod figures;
 mod maintenance;
 mod metadata;
+mod mirroring;
 mod replicating;
 mod routing;
 mod throttle;
@@ -27,6 +28,7 @@ use errands::Couriers;
 pub use figures::{Extent, ShardGone, ShardState, StoreState};
 use futures_util::future::join5;
 use futures_util::lock::Mutex;
+pub use mirroring::{GroupCommits, Inquiry, Surveyed};
 pub use routing::Job;
 pub use throttle::Throttles;
 use tokio::sync::watch;
@@ -58,6 +60,8 @@ pub struct Commons {
     /// With more files open than this, replies hold none.
     pub max_open_files: usize,
     pub mailboxes: Vec<Mailbox<Job>>,
+    /// For the mirror thread. A connection has one there at most.
+    pub inquiries: Mailbox<Inquiry>,
     /// How many connections each shard has.
     pub connections: Vec<AtomicUsize>,
 }

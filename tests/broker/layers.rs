@@ -13,7 +13,7 @@ const ORDER: &[&str] = &[
     "storage", "metadata",
     "security", "replication", "controller", "coordination", "group", "txn",
     "client", "partition", "peer", "quorum",
-    "shard", "api", "server",
+    "shard", "mirror", "api", "server",
     "console", "bench", "host", "node", "cli",
 ];
 

@@ -20,6 +20,7 @@ mod inspecting;
 mod layers;
 mod membership;
 mod metrics;
+mod mirroring;
 mod pipes;
 mod producing;
 mod quorum;

@@ -1,5 +1,6 @@
 //! Consumer groups: inspecting and changing them from outside, and reading as one of their members.
 
+mod commits;
 mod consumer;
 mod coordinator;
 mod describe;
@@ -12,6 +13,7 @@ mod reset;
 use kafka_protocol::messages::GroupId;
 use kafka_protocol::protocol::StrBytes;
 
+pub use self::commits::Commit;
 pub use self::consumer::GroupConsumer;
 pub use self::describe::{Group, MemberInfo};
 pub use self::lag::{GroupLag, PartitionLag};

@@ -4,6 +4,7 @@
 mod cluster;
 mod groups;
 mod login;
+mod mirrors;
 mod node;
 mod partitions;
 mod stream;
@@ -26,6 +27,7 @@ use super::watch::{self, DiskFigures, Lags, Process};
 use super::{Caller, Site};
 use crate::metadata::Image;
 use crate::metrics::{self, Exposed, Page};
+use crate::partition::CopyProgress;
 use crate::shard::{Extent, ShardState};
 use crate::types::{NodeId, PartitionId};
 
@@ -76,6 +78,8 @@ struct Scrape {
     disks: Vec<DiskFigures>,
     process: Process,
     lags: Lags,
+    /// For each shard.
+    copies: Vec<Vec<(PartitionId, CopyProgress)>>,
 }
 
 impl Scrape {
@@ -85,6 +89,7 @@ impl Scrape {
         let (image, in_touch) = (commons.quorum.image(), *commons.quorum.in_touch().borrow());
         let is_controller = in_touch && commons.quorum.controller() == Some(node);
         let shards = commons.on_shards(|shard| ready(shard.state())).await.ok()?;
+        let copies = commons.on_shards(async |shard| shard.copies().await).await.ok()?;
         let extents = commons.extents(Vec::from_iter(image.partitions_on(node)));
         let replicas = extents.await.ok()?.into_iter().collect();
         let (disks, process) =
@@ -101,6 +106,7 @@ impl Scrape {
             disks,
             process,
             lags,
+            copies,
         })
     }
 
@@ -114,6 +120,7 @@ impl Exposed for Scrape {
         node::write(self, page)?;
         cluster::write(self, page)?;
         partitions::write(self, page)?;
+        mirrors::write(self, page)?;
         groups::write(self, page)
     }
 }

@@ -147,6 +147,6 @@ fn found((partition, committed): (&i32, &Committed)) -> OffsetFetchResponseParti
     OffsetFetchResponsePartitions::default()
         .with_partition_index(*partition)
         .with_committed_offset(committed.offset.0)
-        .with_committed_leader_epoch(committed.leader_epoch.0)
+        .with_committed_leader_epoch(committed.shown_epoch().0)
         .with_metadata(Some(committed.metadata.clone()))
 }

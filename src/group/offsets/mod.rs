@@ -4,6 +4,7 @@
 //! served, so a topic that is made again starts with none, even before their tombstones are written.
 
 mod commit;
+mod copy;
 mod expiry;
 mod fetch;
 mod pending;
@@ -11,6 +12,7 @@ mod transactional;
 
 use std::collections::BTreeMap;
 
+pub use copy::{CopiedCommit, GroupUse};
 pub use fetch::{merge_offset_fetch, no_offsets, split_offset_fetch};
 use pending::Pending;
 pub use transactional::{from_txn_offset_commit, into_txn_offset_commit};

@@ -6,6 +6,7 @@ mod every_request;
 mod guide;
 mod limits;
 mod logins;
+mod mirrors;
 mod samples;
 mod scraping;
 mod tls;

@@ -1,0 +1,196 @@
+//! The leader of a mirrored partition: takes another cluster's batches at their own offsets, and nothing else.
+//!
+//! The log is all the state that a copy has. Whoever leads next compares its last batch with the source's, and goes on.
+
+use std::ops::Range;
+
+use bytes::BytesMut;
+use serde::{Deserialize, Serialize};
+
+use super::Partition;
+use crate::metadata::Intake;
+use crate::storage::{Append, Disk, ReadLimits};
+use crate::types::{ErrorCode, LeaderEpoch, Offset, Producer, ProducerId, Refusal, Timestamp, Verdict};
+use crate::wire::batch::HEADER_LEN;
+use crate::wire::{BatchBuilder, Header, Marker, stamp};
+
+const ONE_BATCH: ReadLimits = ReadLimits { bytes: 0, at_least_one: true, memory: usize::MAX };
+
+/// Where a copy goes on from.
+pub struct Tail {
+    pub end: Offset,
+    /// The header of the last batch, unless the log is empty.
+    pub last: Option<[u8; HEADER_LEN]>,
+}
+
+/// What a fetch from the source brought.
+pub struct Delivery {
+    pub term: LeaderEpoch,
+    /// The end of the log that it applies to.
+    pub follows: Offset,
+    /// Whole, checked, in order, and none below `follows`.
+    pub batches: BytesMut,
+    /// The source's start and high watermark.
+    pub source: Range<Offset>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CopyProgress {
+    /// The high watermark.
+    pub end: Offset,
+    pub source_end: Option<Offset>,
+    /// This leader has found the log to be the source's, and knows how much of it is committed.
+    pub matches: bool,
+    /// Every replica in sync holds just what is committed, and no transaction is open.
+    pub is_at_rest: bool,
+    pub trouble: Option<String>,
+}
+
+/// What this replica has heard of its source.
+#[derive(Default)]
+pub(super) struct Hearsay {
+    source_end: Option<Offset>,
+    matched_in: Option<LeaderEpoch>,
+    trouble: Option<String>,
+}
+
+impl CopyProgress {
+    pub fn lag(&self) -> Option<i64> {
+        self.source_end.map(|source_end| (source_end - self.end).max(0))
+    }
+}
+
+impl<D: Disk> Partition<D> {
+    pub(super) fn refuse_if_mirrored(&self) -> Result<(), Refusal> {
+        if self.intake.get() == Intake::Clients {
+            return Ok(());
+        }
+        let message = "the topic is a mirror's copy, and takes no writes until `penstock mirror promote`";
+        Err(Refusal::new(ErrorCode::PolicyViolation, message))
+    }
+
+    /// A marker of this cluster would take an offset that belongs to the source.
+    pub(super) fn takes_marker_of(&self, producer: ProducerId) -> bool {
+        match self.intake.get() {
+            Intake::Clients => true,
+            Intake::Claimed => self.log.producer(producer).is_some_and(|it| it.open_since.is_some()),
+            _ => false,
+        }
+    }
+
+    fn hear<T>(&self, news: impl FnOnce(&mut Hearsay) -> T) -> T {
+        news(self.hearsay.borrow_mut().get_or_insert_default())
+    }
+
+    pub fn note_source_end(&self, end: Offset) {
+        self.hear(|hearsay| hearsay.source_end = hearsay.source_end.max(Some(end)));
+    }
+
+    pub fn note_copy_trouble(&self, trouble: String) {
+        self.hear(|hearsay| (hearsay.matched_in, hearsay.trouble) = (None, Some(trouble)));
+    }
+
+    pub fn copy_progress(&self) -> CopyProgress {
+        let (log, end) = (&self.log, self.high_watermark());
+        // A follower that has not answered in this term may hold more, from an earlier one.
+        let all_agree = self.with_leader(|leader| leader.holdings().all(|(_, it)| it.written == end));
+        self.hear(|hearsay| CopyProgress {
+            end,
+            source_end: hearsay.source_end,
+            matches: hearsay.matched_in == self.term() && self.is_established(),
+            is_at_rest: all_agree == Some(true) && log.end() == end && log.unstable_transactions() == 0,
+            trouble: hearsay.trouble.clone(),
+        })
+    }
+
+    pub async fn tail(&self) -> Result<Tail, ErrorCode> {
+        let (Self { log, store, .. }, end) = (self, self.log.end());
+        if log.start() == end {
+            return Ok(Tail { end, last: None });
+        }
+        store.write_pending(log);
+        let read = async {
+            let mut records = store.read(log, end + -1..end, ONE_BATCH).await?;
+            store.copy_out(&mut records).await.map(|()| records.in_memory)
+        };
+        let batch = read.await.map_err(|error| self.read_failed(error))?;
+        let header = Header::parse(&batch).ok_or(ErrorCode::KafkaStorageError)?;
+        Ok(Tail { end, last: Some(*header.bytes()) })
+    }
+
+    /// Appends as `acks=all` does, and has the log's start follow the source's. An error means that nothing was written.
+    pub fn take_copy(&self, delivery: Delivery, now: Timestamp) -> Result<(), ErrorCode> {
+        let (Delivery { term, follows, mut batches, source }, Self { log, store, .. }) = (delivery, self);
+        if (self.term(), self.intake.get(), log.end()) != (Some(term), Intake::Mirror, follows) {
+            return Err(ErrorCode::NotLeaderOrFollower);
+        }
+        if self.lacks_room(now) {
+            return Err(ErrorCode::KafkaStorageError);
+        }
+        if source.start > follows {
+            self.bridge(&source, Header::parse(&batches).map(Header::base_offset), now);
+        }
+        while let Some((base, size)) = Header::parse(&batches).map(|it| (it.base_offset(), it.size())) {
+            self.place_copy(batches.split_to(size), base, now);
+        }
+        if log.end() > follows && (!self.write_caching.get() || self.config.borrow().flush_messages.is_some())
+        {
+            store.request_sync(log);
+        }
+        if store.trim(log, source.start) {
+            store.want_checkpoint();
+        }
+        self.call_followers();
+        self.note_source_end(source.end);
+        self.hear(|hearsay| (hearsay.matched_in, hearsay.trouble) = (Some(term), None));
+        Ok(())
+    }
+
+    /// Aborts what the source left open, if the mirror is being promoted.
+    pub fn prepare_promotion(&self, now: Timestamp) {
+        if self.intake.get() != Intake::Promotion || self.term().is_none() || self.store.is_stuck() {
+            return;
+        }
+        self.abort_open(Offset::MAX, now);
+        self.flush();
+    }
+
+    /// Crosses offsets that the source deleted before they were copied. Whatever this writes is trimmed once committed.
+    fn bridge(&self, source: &Range<Offset>, next_batch: Option<Offset>, now: Timestamp) {
+        let Some(shore) = next_batch.or(source.is_empty().then_some(source.start)) else { return };
+        // Their markers may have been among those offsets.
+        self.abort_open(shore.min(source.start), now);
+        if next_batch.is_none() && self.log.end() < shore {
+            // Only a batch moves the end of every replica.
+            self.place_copy(empty_batch(now), shore + -1, now);
+        }
+    }
+
+    fn abort_open(&self, below: Offset, now: Timestamp) {
+        if self.log.unstable_transactions() == 0 {
+            return;
+        }
+        let open = self.log.producers().into_iter().filter(|it| it.standing.open_since.is_some());
+        for known in open.take_while(|_| self.log.end() < below) {
+            let marker = Marker {
+                producer: Producer { id: known.id, epoch: known.standing.epoch },
+                verdict: Verdict::Abort,
+                coordinator_epoch: known.standing.coordinator_epoch.max(LeaderEpoch(0)),
+            };
+            self.place_copy(marker.batch(now), self.log.end(), now);
+        }
+    }
+
+    fn place_copy(&self, mut batch: BytesMut, base: Offset, now: Timestamp) {
+        stamp(&mut batch, base, self.epoch.get());
+        self.store.append(&self.log, Append { batch, rolling: self.rolling.get(), now });
+    }
+}
+
+/// It covers one offset and holds no record, as compaction may leave a batch.
+fn empty_batch(now: Timestamp) -> BytesMut {
+    let mut model = BatchBuilder::new();
+    model.push(now, None, None, &[]);
+    let model = model.finish_plain();
+    BatchBuilder::like(Header::parse(&model).expect("it was just built")).finish_plain()
+}
