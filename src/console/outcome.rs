@@ -23,6 +23,7 @@ pub enum Section {
     Topics,
     Groups,
     Moves,
+    Mirrors,
     Users,
     Acls,
 }
@@ -83,9 +84,8 @@ impl From<Error> for Problem {
         use ErrorCode::*;
         let cause = error.to_string();
         match (&error, error.code()) {
-            (Error::NoSuchTopic(_) | Error::NoSuchGroup(_) | Error::TopicDeleted(_), _) => {
-                Self::missing(cause)
-            }
+            (Error::NoSuchTopic(_) | Error::NoSuchGroup(_) | Error::TopicDeleted(_), _)
+            | (_, Some(ResourceNotFound)) => Self::missing(cause),
             (_, Some(TopicAuthorizationFailed | GroupAuthorizationFailed | ClusterAuthorizationFailed)) => {
                 Self::new(StatusCode::FORBIDDEN, cause).help(
                     "an administrator gives rights on the ACLs page; the broker's log names the missing one",

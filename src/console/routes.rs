@@ -9,7 +9,7 @@ use futures_util::future::LocalBoxFuture;
 use super::desk::Desk;
 use super::input::{Input, decode};
 use super::outcome::{Outcome, Page, Problem, Result};
-use super::pages::{acls, balance, group, moves, overview, topic, users};
+use super::pages::{acls, balance, group, mirrors, moves, overview, topic, users};
 use crate::client::{self, Client};
 
 /// How long a page waits for a figure that it can do without.
@@ -60,6 +60,8 @@ pub async fn route(visit: &Visit<'_>) -> Result<Outcome> {
         ["moves", "balance"] => visit.form(balance::show(visit), balance::act(visit)),
         ["moves", "elect"] => visit.form(moves::show_election(visit), moves::elect(visit)),
         ["moves", "cancel"] => visit.form(moves::show_cancel(visit), moves::cancel(visit)),
+        ["mirrors"] => visit.page(mirrors::list(visit)),
+        ["mirrors", name] => visit.page(mirrors::show(visit, name)),
         ["users"] => visit.page(users::list(visit)),
         ["new-user"] => visit.form(users::show_new(visit), users::create(visit)),
         ["users", name, "password"] => {

@@ -21,6 +21,7 @@ use crate::harness::librdkafka::{self, commit as commit_offset};
 use crate::harness::requests::{batch, record, text};
 use crate::harness::scrape::get;
 use crate::harness::{Broker, DEADLINE, ErrorCode, wait_for, wait_until};
+use crate::security::console;
 use crate::transactions::{assert_committed, begin, commit, producer};
 
 const SMALL: &[&str] = &[
@@ -191,6 +192,9 @@ fn a_copy_that_the_sources_start_has_passed_goes_on_from_there() {
     wait_until("the markers are written", || [0, 1].map(|it| source.connect().end("t", it)) == [4, 4]);
     await_status(&target, "the lag shows", |status| status["lag"] == 6);
     assert_metric(&target, r#"penstock_mirror_lag_records{mirror="m",topic="t"} 6"#);
+    console::get(&target, "/mirrors", &[]).assert(200, ">paused<");
+    console::get(&target, "/mirrors/m", &[]).assert(200, ">6<");
+    console::get(&target, "/mirrors/other", &[]).assert(404, "no such mirror");
     fails(&target, "mirror promote m", "it is paused");
 
     ok(&source, "topic trim t --before=end");

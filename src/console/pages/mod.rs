@@ -4,6 +4,7 @@ pub mod acls;
 pub mod balance;
 pub mod group;
 pub mod login;
+pub mod mirrors;
 pub mod moves;
 pub mod overview;
 pub mod topic;

@@ -23,11 +23,12 @@ static ADDRESSES: LazyLock<[String; 3]> =
     LazyLock::new(|| ASSETS.map(|(path, _, text)| format!("{path}?{:x}", crc32c::crc32c(text.as_bytes()))));
 
 /// With its address, its key after `g`, and its icon's outline.
-const NAVIGATION: [(Section, &str, &str, char, &str); 6] = [
+const NAVIGATION: [(Section, &str, &str, char, &str); 7] = [
     (Section::Overview, "Overview", "/", 'o', "M1.5 8.5h3l2-5 3 9.5 2-4.5h3"),
     (Section::Topics, "Topics", "/topics", 't', "M2 4h12M2 8h8M2 12h10"),
     (Section::Groups, "Groups", "/groups", 'g', "M2 8h4m0 0 3-4.5h5M6 8h8M6 8l3 4.5h5"),
     (Section::Moves, "Moves", "/moves", 'm', "M2.5 5h11L11 2.5M13.5 11h-11L5 13.5"),
+    (Section::Mirrors, "Mirrors", "/mirrors", 'r', "M8 1.5v13M5.5 4.5 2 8l3.5 3.5zM10.5 4.5 14 8l-3.5 3.5z"),
     (Section::Users, "Users", "/users", 'u', "M8 2a2.7 2.7 0 1 0 .01 0M2.8 14c.5-5.5 9.9-5.5 10.4 0"),
     (Section::Acls, "ACLs", "/acls", 'a', "M3 7h10v7H3zM5 7V5a3 3 0 0 1 6 0v2"),
 ];

@@ -124,7 +124,15 @@ fn with_logins_a_session_has_its_users_rights_and_ends_with_the_user() {
     let topics = get(&broker, "/topics", &al);
     assert!(topics.body.contains("/topics/mine") && !topics.body.contains("/topics/hidden"));
     get(&broker, "/", &al).assert(200, "may not describe the cluster");
-    for path in ["/topics/hidden", "/topics/hidden/messages/0/0", "/groups/g", "/users", "/acls", "/moves"] {
+    for path in [
+        "/topics/hidden",
+        "/topics/hidden/messages/0/0",
+        "/groups/g",
+        "/users",
+        "/acls",
+        "/moves",
+        "/mirrors",
+    ] {
         get(&broker, path, &al).assert(403, "an administrator gives rights");
     }
     for (path, form) in

@@ -1,7 +1,7 @@
 //! TLS, logins, ACLs and quotas. Certificates and keys are made by `openssl` for each test.
 
 mod acls;
-mod console;
+pub mod console;
 mod every_request;
 mod guide;
 mod limits;
