@@ -21,6 +21,7 @@ use super::gate::Gate;
 use super::input::{Input, link};
 use super::outcome::{Outcome, Page, Problem, Result};
 use super::pages::login;
+use super::reach::Whence;
 use super::routes::{Visit, route};
 use super::sessions::Sessions;
 use super::view::{Frame, assets};
@@ -114,7 +115,8 @@ impl Desk {
         let gate = self.gate.as_ref().map_err(Problem::clone)?;
         let caller =
             request.extensions().get::<Caller>().ok_or_else(|| Problem::input("nobody is calling"))?.address;
-        gate.reach.admit(caller.ip(), request.headers())?;
+        let whence = Whence::of(caller.ip(), request.headers());
+        gate.reach.admit(whence)?;
         let (token, posts) = (cookies.session().to_owned(), request.method() == Method::POST);
         let session = self.sessions.borrow_mut().find(&token, Instant::now());
         let is_in = gate.sasl.is_none() || session.is_some();
@@ -147,7 +149,10 @@ impl Desk {
         let input = read(request, FORM_BYTES).await?;
         let _turn = self.pages.acquire().await;
         let (user, login) = session.map(|session| (session.user, session.login)).unzip();
-        frame.enter(user);
+        frame.enter(user.clone());
+        if let Some(acls) = &self.site.policy.config.acls {
+            whence.check_acls(user.as_deref(), acls, self.site.commons.quorum.image().access())?;
+        }
         match gate.connect(login).await {
             // The user is gone, or has a new password, or the token has expired.
             Err(Error::Login { .. }) => {

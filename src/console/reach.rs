@@ -5,9 +5,54 @@ use std::net::IpAddr;
 use axum::http::{HeaderMap, StatusCode};
 
 use super::outcome::{Problem, Result};
+use crate::config::AclConfig;
+use crate::metadata::{Access, Acl};
+use crate::security::{ANONYMOUS, Network, principal_of};
 
-/// A proxy on this machine sets one of these for a caller who may be anywhere.
+/// A proxy sets one of these for a caller who may be anywhere.
 const RELAYED: [&str; 3] = ["forwarded", "x-forwarded-for", "x-real-ip"];
+
+/// Where a request comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Whence {
+    ThisMachine,
+    Address(IpAddr),
+    Anywhere,
+}
+
+impl Whence {
+    pub fn of(caller: IpAddr, headers: &HeaderMap) -> Self {
+        if RELAYED.iter().any(|&name| headers.contains_key(name)) {
+            Self::Anywhere
+        } else if caller.to_canonical().is_loopback() {
+            Self::ThisMachine
+        } else {
+            Self::Address(caller)
+        }
+    }
+
+    /// Brokers see the node's address and not the browser's. That must not give a user more rights.
+    pub fn check_acls(self, user: Option<&str>, config: &AclConfig, access: &Access) -> Result<()> {
+        let principal = user.map_or(ANONYMOUS.into(), principal_of);
+        let mut acls = access.acls_of(&principal).chain(access.acls_of("User:*"));
+        if config.super_users.contains(&principal) || !acls.any(|acl| self.might_evade(acl)) {
+            return Ok(());
+        }
+        Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            "your rights depend on your address, which the console would hide",
+        )
+        .help("use the commands, or a user whose ACLs name no host"))
+    }
+
+    fn might_evade(self, acl: &Acl) -> bool {
+        acl.host.parse::<Network>().is_ok_and(|network| match self {
+            Self::ThisMachine => false,
+            Self::Address(address) => network.contains(address) != acl.allow,
+            Self::Anywhere => true,
+        })
+    }
+}
 
 pub struct Reach {
     /// Whether it has logins, or the operator has opened it to all.
@@ -17,14 +62,15 @@ pub struct Reach {
 }
 
 impl Reach {
-    pub fn admit(&self, caller: IpAddr, headers: &HeaderMap) -> Result<()> {
+    pub fn admit(&self, whence: Whence) -> Result<()> {
         let refuse = |cause: &str, cure: &str| Err(Problem::new(StatusCode::FORBIDDEN, cause).help(cure));
-        if caller.to_canonical().is_loopback() && !RELAYED.iter().any(|&name| headers.contains_key(name)) {
+        if whence == Whence::ThisMachine {
             Ok(())
         } else if !self.admits_strangers {
             refuse(
                 "this node has no logins, so its console is served only to its own machine",
-                "turn logins on, use an SSH tunnel, or set console.open=true to give full control to all who reach this port",
+                "turn logins on, use an SSH tunnel, or set console.open=true to give full control to all \
+                 who reach this port",
             )
         } else if self.bares_secrets {
             refuse(
@@ -40,6 +86,25 @@ impl Reach {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::metadata::{Operation, ResourceType};
+
+    fn from(caller: &str) -> Whence {
+        Whence::of(caller.parse().unwrap(), &HeaderMap::new())
+    }
+
+    #[test]
+    fn an_acl_for_a_host_is_evaded_from_outside_what_it_allows_and_from_inside_what_it_denies() {
+        let evaders = |host: &str, allow| {
+            let (principal, name, host) = ("User:al".into(), "t".into(), host.into());
+            let (kind, operation) = (ResourceType::Topic, Operation::Read);
+            let acl = Acl { principal, kind, prefixed: false, name, host, operation, allow };
+            [from("::1"), from("192.0.2.7"), from("198.51.100.7"), Whence::Anywhere]
+                .map(|it| it.might_evade(&acl))
+        };
+        assert_eq!(evaders("*", true), [false; 4]);
+        assert_eq!(evaders("192.0.2.0/24", true), [false, false, true, true]);
+        assert_eq!(evaders("192.0.2.0/24", false), [false, true, false, true]);
+    }
 
     #[test]
     fn only_a_console_that_is_as_closed_as_its_listener_leaves_the_machine() {
@@ -47,7 +112,7 @@ mod tests {
             [(false, false, false), (true, true, false), (true, false, true)]
         {
             let reach = Reach { admits_strangers, bares_secrets };
-            let admits = |caller: &str| reach.admit(caller.parse().unwrap(), &HeaderMap::new()).is_ok();
+            let admits = |caller: &str| reach.admit(from(caller)).is_ok();
             assert_eq!(["127.0.0.1", "::1", "::ffff:127.0.0.1"].map(admits), [true; 3]);
             assert_eq!(["192.0.2.7", "2001:db8::7"].map(admits), [leaves; 2]);
         }

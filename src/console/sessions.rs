@@ -1,4 +1,4 @@
-//! Who is logged in. A session lives in this node's memory, and holds the login that each of its requests repeats.
+//! Who is logged in. A session is in this node's memory, with the login that each of its requests repeats.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -39,7 +39,8 @@ pub async fn list(visit: &Visit<'_>) -> Result<Page> {
     let page = |actions, body| Page::new(Section::Acls, "ACLs", heading(&[], "ACLs", actions), body);
     let mut acls = match visit.client.acls(&AclFilter::default()).await {
         Err(error) if error.code() == Some(ErrorCode::SecurityDisabled) => {
-            let off = "ACLs are off, so everyone may do everything. They come into force with the first listener that has logins.";
+            let off = "ACLs are off, so everyone may do everything. They come into force with the first listener \
+                 that has logins.";
             return Ok(page(html! {}, card("", html! { p.empty { (off) } })));
         }
         acls => acls?,
@@ -77,7 +78,10 @@ pub async fn show_new(visit: &Visit<'_>) -> Result<Page> {
         fieldset {
             legend { "Operations" }
             @for each in OPERATIONS.map(|it| format!("{it:?}")) {
-                label.tick { input type="checkbox" name="operation" value=(each) checked[visit.input.all("operation").any(|it| it == each)]; (each) }
+                label.tick {
+                    input type="checkbox" name="operation" value=(each)
+                        checked[visit.input.all("operation").any(|it| it == each)]; (each)
+                }
             }
         }
         div.row {

@@ -23,10 +23,17 @@ pub async fn show(visit: &Visit<'_>) -> Result<Page> {
                 @if is_one {
                     (Field::new(input, "topic", "Topic").required().line())
                     (Field::new(input, "partition", "Partition").required().line())
-                    (Field::new(input, "nodes", "Replicas").hint("Nodes, the leader first").required().focused().line())
+                    (Field::new(input, "nodes", "Replicas")
+                        .hint("Nodes, the leader first")
+                        .required()
+                        .focused()
+                        .line())
                 } @else {
                     (Field::new(input, "topics", "Topics").blank("all").line())
-                    (Field::new(input, "factor", "Replication factor").blank("as it is").hint("Only for named topics").line())
+                    (Field::new(input, "factor", "Replication factor")
+                        .blank("as it is")
+                        .hint("Only for named topics")
+                        .line())
                 }
             }
             div.buttons { button { "Plan" } }
@@ -88,11 +95,18 @@ async fn preview(visit: &Visit<'_>, survey: &Survey, moves: &[Relocation]) -> Ma
     };
     html! {
         form.card.form method="post" {
-            p { strong { (counted(moves.len() as u64, "partition")) } " to change, with " (counted(replicas as u64, "new replica")) " and " (size(bytes)) " to copy." }
+            p {
+                strong { (counted(moves.len() as u64, "partition")) }
+                " to change, with " (counted(replicas as u64, "new replica")) " and " (size(bytes))
+                " to copy."
+            }
             (table(&["Topic", ">Partition", "From", "To"], rows, ""))
             (page)
             input type="hidden" name="plan" value=(fingerprint(moves));
-            (Field::new(&visit.input, "throttle", "Throttle").blank("none").hint("The most that a node copies in a second, such as 50MB").line())
+            (Field::new(&visit.input, "throttle", "Throttle")
+                .blank("none")
+                .hint("The most that a node copies in a second, such as 50MB")
+                .line())
             (buttons("primary", "Start the moves", ADDRESS))
         }
     }

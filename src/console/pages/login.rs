@@ -19,6 +19,7 @@ use crate::console::view::Field;
 pub fn show(sasl: &SaslConfig, input: &Input) -> Page {
     let (tokens, passwords): (Vec<_>, Vec<_>) =
         mechanisms(sasl).partition(|it| *it == Mechanism::OAuthBearer);
+    let token_label = if passwords.is_empty() { "OAuth token" } else { "Or an OAuth token" };
     let body = html! {
         form.card.form method="post" {
             @if !passwords.is_empty() {
@@ -26,7 +27,7 @@ pub fn show(sasl: &SaslConfig, input: &Input) -> Page {
                 (Field::new(input, "password", "Password").secret("current-password"))
             }
             @if !tokens.is_empty() {
-                (Field::new(input, "token", if passwords.is_empty() { "OAuth token" } else { "Or an OAuth token" }).secret("off"))
+                (Field::new(input, "token", token_label).secret("off"))
             }
             button.primary { "Log in" }
         }

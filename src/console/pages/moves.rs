@@ -30,7 +30,10 @@ pub async fn show(visit: &Visit<'_>) -> Result<Page> {
                 td.clip { a href={ (topic_address(&name.topic)) "/partitions" } { (name.topic) } }
                 td.number { (name.partition) }
                 td { (nodes(replicas, |node| if adding.contains(&node) { "new" } else { "" })) }
-                td { progress value=(whole - left) max=(whole.max(1)) aria-label="Copied" {} span.faint { (size(whole - left)) " of " (size(whole)) } }
+                td {
+                    progress value=(whole - left) max=(whole.max(1)) aria-label="Copied" {}
+                    span.faint { (size(whole - left)) " of " (size(whole)) }
+                }
             }
         }
     };
@@ -57,7 +60,9 @@ fn spread(survey: &Survey) -> Markup {
         @for node in &nodes {
             tr {
                 td { strong { (node.id) } @if let Some(rack) = &node.rack { span.faint { " · " (rack) } } }
-                td { progress value=(node.replicas) max=(replicas) aria-hidden="true" {} (count(node.replicas)) }
+                td {
+                    progress value=(node.replicas) max=(replicas) aria-hidden="true" {} (count(node.replicas))
+                }
                 td { progress value=(node.leaders) max=(leaders) aria-hidden="true" {} (count(node.leaders)) }
             }
         }
@@ -71,7 +76,12 @@ pub async fn show_election(visit: &Visit<'_>) -> Result<Page> {
             card("", html! { p.empty { "Every first replica that is in sync leads its partition already." } })
         }
         misled => {
-            let question = html! { p { "Hand " strong { (counted(misled, "partition")) } " to the first replica? No data is copied, and clients follow at once." } };
+            let question = html! {
+                p {
+                    "Hand " strong { (counted(misled, "partition")) }
+                    " to the first replica? No data is copied, and clients follow at once."
+                }
+            };
             confirmation(question, "primary", "Elect leaders", ADDRESS)
         }
     };
@@ -89,7 +99,13 @@ pub async fn elect(visit: &Visit<'_>) -> Result<Outcome> {
 
 pub async fn show_cancel(visit: &Visit<'_>) -> Result<Page> {
     let moves = counted(visit.client.moving().await?.len() as u64, "move");
-    let question = html! { p { "Stop " strong { (moves) } "? The partitions keep their old replicas, what was copied is dropped, and all throttles are lifted." } };
+    let question = html! {
+        p {
+            "Stop " strong { (moves) }
+            "? The partitions keep their old replicas, what was copied is dropped, and all throttles are \
+             lifted."
+        }
+    };
     Ok(subpage("Cancel all moves", confirmation(question, "danger", "Stop the moves", ADDRESS)))
 }
 

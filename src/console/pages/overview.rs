@@ -24,7 +24,10 @@ pub async fn show(visit: &Visit<'_>) -> Result<Page> {
         return Ok(page(card(
             "",
             html! {
-                p.empty { "You may not describe the cluster, but you can open your " a href="/topics" { "topics" } " and " a href="/groups" { "groups" } "." }
+                p.empty {
+                    "You may not describe the cluster, but you can open your " a href="/topics" { "topics" }
+                    " and " a href="/groups" { "groups" } "."
+                }
             },
         )));
     }
@@ -64,7 +67,13 @@ fn summary(health: &Health) -> Markup {
     facts([
         (
             "Health",
-            html! { @if health.problems.is_empty() { span.state.good { "Healthy" } } @else { span.state.bad { "Unhealthy" } } },
+            html! {
+                @if health.problems.is_empty() {
+                    span.state.good { "Healthy" }
+                } @else {
+                    span.state.bad { "Unhealthy" }
+                }
+            },
         ),
         ("Nodes up", html! { (up) small { " of " (health.nodes.len()) } }),
         ("Topics", html! { a href="/topics?internal=on" { (count(health.topics)) } }),
@@ -105,11 +114,14 @@ fn node_row(node: &NodeState, health: &Health, figures: Option<&NodeFigures>) ->
                 @if node.up { (badge(Tone::Good, "up")) } @else { (badge(Tone::Bad, "down")) }
                 @if health.controller == Some(node.id) { " " (badge(Tone::Plain, "controller")) }
             }
-            td { code { (known(node.address.as_ref())) } @if let Some(rack) = &node.rack { span.faint { " · " (rack) } } }
+            td {
+                code { (known(node.address.as_ref())) }
+                @if let Some(rack) = &node.rack { span.faint { " · " (rack) } }
+            }
             td.number { (count(node.leaders)) }
             td.number { (count(node.replicas)) }
             td { (known(figures.map(shards))) }
-            td.number { (known(figures.map(|it| count(it.shards.iter().map(|shard| shard.connections).sum::<u64>())))) }
+            td.number { (known(figures.map(|it| count(connections(it))))) }
             td.number { (known(figures.map(|it| size(it.memory_bytes)))) }
             td { (known(figures.map(disks))) }
             td.number title=[figures.map(|it| format!("version {}", it.version))] {
@@ -119,12 +131,19 @@ fn node_row(node: &NodeState, health: &Health, figures: Option<&NodeFigures>) ->
     }
 }
 
+fn connections(node: &NodeFigures) -> u64 {
+    node.shards.iter().map(|shard| shard.connections).sum()
+}
+
 fn shards(node: &NodeFigures) -> Markup {
     let busiest = node.shards.iter().map(|shard| shard.busy).fold(0.0, f64::max);
     html! {
         span.shards {
             @for (index, shard) in node.shards.iter().enumerate() {
-                @let label = format!("shard {index}: {:.0}% busy, {} replicas, {} connections", shard.busy * 100.0, shard.replicas, shard.connections);
+                @let label = format!(
+                    "shard {index}: {:.0}% busy, {} replicas, {} connections",
+                    shard.busy * 100.0, shard.replicas, shard.connections
+                );
                 span title=(label) { (gauge(shard.busy, &label)) }
             }
         }
@@ -163,7 +182,10 @@ fn troubles(visit: &Visit<'_>, health: &Health) -> Markup {
     };
     html! {
         @if !all.is_empty() {
-            (card("Partitions in trouble", html! { (table(&["Topic", ">Partition", "State", "Replicas"], rows, "")) (page) }))
+            (card("Partitions in trouble", html! {
+                (table(&["Topic", ">Partition", "State", "Replicas"], rows, ""))
+                (page)
+            }))
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::console::view::{Field, Paged, Tone, badge, card, heading, live, match
 use crate::security::{principal_of, scram};
 
 const ADDRESS: &str = "/users";
+const COLUMNS: [&str; 3] = ["User", "Mechanisms", ""];
 
 fn subpage(title: &str, body: Markup) -> Page {
     Page::new(Section::Users, title, heading(&[("Users", ADDRESS)], title, html! {}), body)
@@ -26,7 +27,11 @@ pub async fn list(visit: &Visit<'_>) -> Result<Page> {
         @for user in page.rows {
             tr {
                 td.clip { strong { (name(&user.name)) } }
-                td { @for &scram in &user.mechanisms { (badge(Tone::Plain, Mechanism::Scram(scram).name())) " " } }
+                td {
+                    @for &scram in &user.mechanisms {
+                        (badge(Tone::Plain, Mechanism::Scram(scram).name())) " "
+                    }
+                }
                 td.links {
                     a href=(link("/acls", &[("q", &principal_of(&user.name))])) { "ACLs" }
                     a href={ "/users/" (encode(&user.name)) "/password" } { "New password" }
@@ -37,7 +42,7 @@ pub async fn list(visit: &Visit<'_>) -> Result<Page> {
     };
     let body = html! {
         (search_box(&visit.input, "Search users", html! {}))
-        (live(0, card("", html! { (table(&["User", "Mechanisms", ""], rows, "There are no such users.")) (page) })))
+        (live(0, card("", html! { (table(&COLUMNS, rows, "There are no such users.")) (page) })))
     };
     let head = heading(&[], "Users", html! { a.button.primary href="/new-user" { "New user" } });
     Ok(Page::new(Section::Users, "Users", head, body))
@@ -48,7 +53,9 @@ fn password_field(visit: &Visit<'_>) -> Markup {
 }
 
 pub async fn show_new(visit: &Visit<'_>) -> Result<Page> {
-    let fields = html! { (Field::new(&visit.input, "name", "Name").required().focused().line()) (password_field(visit)) };
+    let fields = html! {
+        (Field::new(&visit.input, "name", "Name").required().focused().line()) (password_field(visit))
+    };
     Ok(subpage("New user", confirmation(fields, "primary", "Create the user", ADDRESS)))
 }
 
@@ -63,7 +70,10 @@ pub async fn create(visit: &Visit<'_>) -> Result<Outcome> {
 
 pub async fn show_password(visit: &Visit<'_>, user: &str) -> Result<Page> {
     let question = html! {
-        p { "The old password of " strong { (name(&find(visit, user).await?.name)) } " stops working. Open connections stay." }
+        p {
+            "The old password of " strong { (name(&find(visit, user).await?.name)) }
+            " stops working. Open connections stay."
+        }
         (password_field(visit))
     };
     Ok(subpage("New password", confirmation(question, "danger", "Replace the password", ADDRESS)))

@@ -64,7 +64,9 @@ impl<'a> Content<'a> {
                 Some(text) => pre { "\n" (visible(text)) },
                 None => pre.dump { (dump(self.bytes)) },
             }
-            @if self.length > self.bytes.len() { p.faint { "Only the first " (size(self.bytes.len() as u64)) " are shown." } }
+            @if self.length > self.bytes.len() {
+                p.faint { "Only the first " (size(self.bytes.len() as u64)) " are shown." }
+            }
         }
     }
 }

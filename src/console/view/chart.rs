@@ -73,12 +73,16 @@ impl Render for Chart<'_> {
         };
         html! {
             figure.chart {
-                figcaption { span { (self.title) } strong { (super::known(self.points.last().map(|last| unit(last.1)))) } }
+                figcaption {
+                    span { (self.title) }
+                    strong { (super::known(self.points.last().map(|last| unit(last.1)))) }
+                }
                 div.scale aria-hidden="true" { @for value in [top, top / 2.0, 0.0] { span { (unit(value)) } } }
                 div.plot role="img" aria-label={ (self.title) ", at most " (unit(peak)) } {
                     (PreEscaped(self.curve(top).unwrap_or_default()))
                     @for (strip, peak) in (0..).zip(peaks) {
-                        span data-tip=[peak.map(|peak| format!("{} · {}", clock(strip, STRIPS), unit(peak)))] {}
+                        @let tip = peak.map(|peak| format!("{} · {}", clock(strip, STRIPS), unit(peak)));
+                        span data-tip=[tip] {}
                     }
                 }
                 div.clock aria-hidden="true" { @for part in 0..=2 { span { (clock(part, 2)) } } }

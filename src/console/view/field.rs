@@ -62,7 +62,8 @@ impl<'a> Field<'a> {
     pub fn lines(self, rows: u8) -> Markup {
         // Browsers drop a line end that comes first.
         self.around(html! {
-            textarea id=(self.name) name=(self.name) rows=(rows) placeholder=[self.placeholder] spellcheck="false" {
+            textarea id=(self.name) name=(self.name) rows=(rows) placeholder=[self.placeholder]
+                spellcheck="false" {
                 "\n" (self.value.unwrap_or_default())
             }
         })
@@ -72,18 +73,26 @@ impl<'a> Field<'a> {
     pub fn choice(self, choices: &[(&str, &str)]) -> Markup {
         self.around(html! {
             select id=(self.name) name=(self.name) {
-                @for &(value, name) in choices { option value=(value) selected[self.value == Some(value)] { (name) } }
+                @for &(value, name) in choices {
+                    option value=(value) selected[self.value == Some(value)] { (name) }
+                }
             }
         })
     }
 
     pub fn tick(self) -> Markup {
-        html! { label.tick { input type="checkbox" name=(self.name) checked[self.value.is_some()]; (self.label) } }
+        html! {
+            label.tick { input type="checkbox" name=(self.name) checked[self.value.is_some()]; (self.label) }
+        }
     }
 
     fn around(&self, control: Markup) -> Markup {
         html! {
-            div.field { label for=(self.name) { (self.label) } (control) @if let Some(hint) = self.hint { small { (hint) } } }
+            div.field {
+                label for=(self.name) { (self.label) }
+                (control)
+                @if let Some(hint) = self.hint { small { (hint) } }
+            }
         }
     }
 }

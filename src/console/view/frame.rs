@@ -81,9 +81,13 @@ impl Frame {
                         (page.head)
                         @if let Some(notice) = notice { p.banner.good role="status" { (notice) } }
                         @if let Some(Problem { cause, help, .. }) = &page.problem {
-                            p.banner.bad role="alert" { strong { (cause) } @if let Some(help) = help { span { (help) } } }
+                            p.banner.bad role="alert" {
+                                strong { (cause) } @if let Some(help) = help { span { (help) } }
+                            }
                         }
-                        p #stale .banner.warn role="status" hidden { "This page has stopped updating. Trying again…" }
+                        p #stale .banner.warn role="status" hidden {
+                            "This page has stopped updating. Trying again…"
+                        }
                         (page.body)
                     }
                 }
@@ -95,7 +99,8 @@ impl Frame {
         html! {
             nav aria-label="Sections" {
                 @for (section, name, address, key, outline) in NAVIGATION {
-                    a href=(address) data-key=(key) aria-current=[(current == Some(section)).then_some("page")] {
+                    a href=(address) data-key=(key)
+                        aria-current=[(current == Some(section)).then_some("page")] {
                         svg viewBox="0 0 16 16" aria-hidden="true" { path d=(outline) {} }
                         (name)
                         kbd aria-hidden="true" { "g " (key) }

@@ -1,4 +1,4 @@
-//! Lays JSON out for reading. It is never parsed into values, so numbers, escapes and the order of keys stay as written.
+//! Lays JSON out for reading. It is not parsed into values, so numbers and the order of keys stay as written.
 
 use std::sync::LazyLock;
 

@@ -11,7 +11,8 @@ const ROWS: usize = 50;
 pub fn search_box(input: &Input, label: &str, more: Markup) -> Markup {
     html! {
         form.toolbar role="search" data-instant {
-            input type="search" name="q" value=(input.text("q")) placeholder=(label) aria-label=(label) autocomplete="off";
+            input type="search" name="q" value=(input.text("q")) placeholder=(label) aria-label=(label)
+                autocomplete="off";
             (more)
         }
     }
@@ -45,7 +46,9 @@ impl<T> Render for Paged<'_, T> {
         html! {
             @if self.total > ROWS {
                 nav.pager aria-label="Pages" {
-                    span { (count(before + 1)) "–" (count(before + self.rows.len())) " of " (count(self.total)) }
+                    span {
+                        (count(before + 1)) "–" (count(before + self.rows.len())) " of " (count(self.total))
+                    }
                     @if self.page > 1 { a.button href=(to(self.page - 1)) rel="prev" { "Previous" } }
                     @if before + ROWS < self.total { a.button href=(to(self.page + 1)) rel="next" { "Next" } }
                 }

@@ -55,7 +55,13 @@ pub fn table(columns: &[&str], rows: Markup, if_empty: &str) -> Markup {
         } @else {
             div.scroll {
                 table {
-                    thead { tr { @for column in columns { th.number[column.starts_with('>')] { (column.trim_start_matches('>')) } } } }
+                    thead {
+                        tr {
+                            @for column in columns {
+                                th.number[column.starts_with('>')] { (column.trim_start_matches('>')) }
+                            }
+                        }
+                    }
                     tbody { (rows) }
                 }
             }

@@ -143,7 +143,12 @@ fn with_logins_a_session_has_its_users_rights_and_ends_with_the_user() {
     assert!(!ok(&broker, &format!("topic list {ADMIN}")).contains("forged"));
 
     let admin = [&*log_in(&broker, "admin").cookie()];
-    get(&broker, "/", &admin).assert(200, "Healthy");
+    let relayed = "X-Forwarded-For: 192.0.2.7";
+    get(&broker, "/topics/mine", &[al[0], relayed]).assert(200, "no such messages");
+    ok(&broker, &format!("acl allow * read --topic hidden --host 127.0.0.1 {ADMIN}"));
+    get(&broker, "/topics/hidden", &al).assert(200, "no such messages");
+    get(&broker, "/topics/hidden", &[al[0], relayed]).assert(403, "depend on your address");
+    get(&broker, "/", &[admin[0], relayed]).assert(200, "Healthy");
     assert_eq!(post(&broker, "/users/al/delete", &admin, "").header("location"), "/users");
     assert_eq!(post(&broker, "/logout", &admin, "").status, 303);
     for ended in [al, admin] {

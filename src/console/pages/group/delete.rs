@@ -10,7 +10,12 @@ use crate::console::view::{bytes, group_address};
 
 pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
     let in_use = visit.client.group(name).await?.check_idle().err();
-    let question = html! { p { "Delete " strong { (bytes::name(name)) } " with its offsets? Its consumers will no longer know where they were." } };
+    let question = html! {
+        p {
+            "Delete " strong { (bytes::name(name)) }
+            " with its offsets? Its consumers will no longer know where they were."
+        }
+    };
     let body = confirmation(question, "danger", "Delete the group", &group_address(name));
     Ok(subpage(name, "Delete", body).with(in_use.map(Into::into)))
 }

@@ -30,31 +30,41 @@ pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
         BTreeMap::from_iter(group.members.iter().map(|it| (&it.id, format!("{} on {}", it.client, it.host))));
     let rows = html! {
         @for it in page.rows {
-            @let next = |offset: String| link(&topic_address(&it.topic), &[("partitions", &it.partition.to_string()), ("from", &offset)]);
+            @let owner = it.owner.as_ref().and_then(|id| clients.get(id));
             tr {
                 td.clip { a href=(topic_address(&it.topic)) { (it.topic) } }
                 td.number { (it.partition) }
-                td.number { (known(it.offset.map(|offset| html! { a href=(next(offset.to_string())) title="What it reads next" { (offset) } }))) }
+                td.number { (known(next_to_read(it))) }
                 td.number { (known(it.end.map(|end| end.0))) }
                 td.number { strong { (known(it.lag.map(count))) } }
                 td.number { (known(wait(it).map(span))) }
-                td.clip title=[&it.owner] { (known(it.owner.as_ref().and_then(|id| clients.get(id)).map(|it| bytes::name(it)))) }
+                td.clip title=[&it.owner] { (known(owner.map(|it| bytes::name(it)))) }
             }
         }
     };
+    let assignor = group.assignor.as_deref().unwrap_or_default();
     let columns = ["Topic", ">Partition", ">Offset", ">End", ">Lag", ">Waiting for", "Read by"];
+    let in_time =
+        if page.rows.len() < partitions.len() { "Lag in time, on this page" } else { "Lag in time" };
     let body = html! {
         (facts([
             ("State", state(&group.state)),
             ("Members", html! { (count(group.members.len())) }),
             ("Lag in records", html! { (count(lag)) }),
-            (if page.rows.len() < partitions.len() { "Lag in time, on this page" } else { "Lag in time" }, known(waits.values().max().copied().map(span))),
-            ("Protocol", html! { (group.protocol.name()) @if let Some(assignor) = &group.assignor { small { " " (bytes::name(assignor)) } } }),
+            (in_time, known(waits.values().max().copied().map(span))),
+            ("Protocol", html! { (group.protocol.name()) small { " " (bytes::visible(assignor)) } }),
         ]))
         (chart)
         (card("", html! { (table(&columns, rows, "The group has committed no offsets.")) (page) }))
     };
     Ok(tab(name, "Lag", live(5, body)))
+}
+
+/// The committed offset, as a way to the records from there on.
+fn next_to_read(it: &PartitionLag) -> Option<Markup> {
+    let (partition, offset) = (it.partition.to_string(), it.offset?.to_string());
+    let address = link(&topic_address(&it.topic), &[("partitions", &partition), ("from", &offset)]);
+    Some(html! { a href=(address) title="What it reads next" { (offset) } })
 }
 
 /// The age of each partition's oldest unread record. Only one who may read the topic learns it.
@@ -89,7 +99,10 @@ async fn history(visit: &Visit<'_>, name: &str, lag: i64) -> Markup {
             (Chart { title: "Lag", points, period: start(minutes)..now, unit: rough })
             nav.periods aria-label="Period" {
                 @for (label, _) in PERIODS {
-                    a href=(visit.input.link(&[("period", label)])) aria-current=[(label == current).then_some("true")] { (label) }
+                    a href=(visit.input.link(&[("period", label)]))
+                        aria-current=[(label == current).then_some("true")] {
+                        (label)
+                    }
                 }
             }
         }

@@ -14,6 +14,7 @@ use crate::console::view::{Paged, card, group_address, heading, known, live, mat
 
 /// Each takes a connection to its coordinator.
 const AT_ONCE: usize = 4;
+const COLUMNS: [&str; 5] = ["Group", "State", "Topics", ">Members", ">Lag"];
 const TOPICS_SHOWN: usize = 5;
 
 pub async fn show(visit: &Visit<'_>) -> Result<Page> {
@@ -36,7 +37,8 @@ pub async fn show(visit: &Visit<'_>) -> Result<Page> {
     let rows = html! {
         @for (at, group) in page.rows.iter().enumerate() {
             @let lag = lags.get(at).and_then(Option::as_ref);
-            @let topics = BTreeSet::from_iter(lag.iter().flat_map(|it| &it.partitions).map(|it| it.topic.as_str()));
+            @let partitions = lag.iter().flat_map(|it| &it.partitions);
+            @let topics = BTreeSet::from_iter(partitions.map(|it| it.topic.as_str()));
             tr {
                 td.clip { a href=(group_address(&group.name)) { (name(&group.name)) } }
                 td { (state(&group.state)) }
@@ -56,7 +58,7 @@ pub async fn show(visit: &Visit<'_>) -> Result<Page> {
     };
     let body = html! {
         (search_box(input, "Search groups", html! {}))
-        (live(10, card("", html! { (table(&["Group", "State", "Topics", ">Members", ">Lag"], rows, if_empty)) (page) })))
+        (live(10, card("", html! { (table(&COLUMNS, rows, if_empty)) (page) })))
     };
     Ok(Page::new(Section::Groups, "Groups", heading(&[], "Groups", html! {}), body))
 }

@@ -19,7 +19,10 @@ pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
                 td.clip { (known(member.instance.as_deref().map(bytes::name))) }
                 td.prose {
                     @for (topic, indexes) in &member.partitions {
-                        div { a href=(topic_address(topic)) { (bytes::name(topic)) } " " (Vec::from_iter(indexes.iter().map(i32::to_string)).join(", ")) }
+                        div {
+                            a href=(topic_address(topic)) { (bytes::name(topic)) }
+                            " " (Vec::from_iter(indexes.iter().map(i32::to_string)).join(", "))
+                        }
                     }
                 }
             }

@@ -27,9 +27,14 @@ pub async fn show(visit: &Visit<'_>) -> Result<Page> {
         }
         div.row {
             (field("cleanup.policy", "Cleanup").choice(&policies))
-            (field("retention.ms", "Retention").blank(DEFAULT).hint("Such as 7d or 12h, or -1 for no limit").line())
+            (field("retention.ms", "Retention")
+                .blank(DEFAULT)
+                .hint("Such as 7d or 12h, or -1 for no limit")
+                .line())
         }
-        (field("settings", "Other settings").hint("A KEY=VALUE on each line, such as segment.bytes=256MiB").lines(3))
+        (field("settings", "Other settings")
+            .hint("A KEY=VALUE on each line, such as segment.bytes=256MiB")
+            .lines(3))
     };
     let head = heading(&[("Topics", "/topics")], "New topic", html! {});
     Ok(Page::new(

@@ -10,7 +10,10 @@ use crate::console::view::{Field, topic_address};
 
 pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
     let question = html! {
-        p { "Delete " strong { (name) } ", with all its records and the offsets that groups have in it? This cannot be undone." }
+        p {
+            "Delete " strong { (name) }
+            ", with all its records and the offsets that groups have in it? This cannot be undone."
+        }
         (identity(&visit.client.topic(name).await?))
         (Field::new(&visit.input, "name", "Type the topic's name").required().focused().line())
     };

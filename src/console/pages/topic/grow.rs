@@ -12,7 +12,10 @@ use crate::types::counted;
 pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
     let present = counted(visit.client.topic(name).await?.partitions.len() as u64, "partition");
     let question = html! {
-        p { "The topic has " strong { (present) } ". Adding some changes where new records with a key go, and cannot be undone." }
+        p {
+            "The topic has " strong { (present) }
+            ". Adding some changes where new records with a key go, and cannot be undone."
+        }
         (Field::new(&visit.input, "total", "New total").required().focused().line())
     };
     Ok(subpage(

@@ -30,7 +30,8 @@ pub async fn show(visit: &Visit<'_>) -> Result<Page> {
     );
     let rows = html! {
         @for (topic, records) in page.rows.iter().zip(records) {
-            @let worst = topic.partitions.iter().max_by_key(|it| (it.leader.is_none(), it.in_sync.len() < it.replicas.len()));
+            @let worst = topic.partitions.iter()
+                .max_by_key(|it| (it.leader.is_none(), it.in_sync.len() < it.replicas.len()));
             tr {
                 td.clip.wide {
                     a href=(topic_address(&topic.name)) { (topic.name) }

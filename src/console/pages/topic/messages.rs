@@ -1,6 +1,7 @@
 //! The message browser. Its address holds all its state, so a browser that is slow or gone costs nothing.
 //!
-//! `at` is where the next page begins, and `after` where a live view has got to: each an offset for every partition.
+//! `at` is where the next page begins, and `after` where a live view has got to. Each holds an offset for
+//! every partition.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -33,18 +34,22 @@ pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
     let (input, topic) = (&visit.input, visit.client.topic(name).await?);
     let results = results(visit, &topic).await;
     let follow = if input.has("follow") { "" } else { "on" };
+    let toggled = input.link(&[("follow", follow), ("from", ""), ("at", ""), ("after", "")]);
     let body = html! {
         form.toolbar role="search" {
-            input type="search" name="q" value=(input.text("q")) placeholder="Text in a key, value or header" aria-label="Filter" autocomplete="off";
+            input type="search" name="q" value=(input.text("q")) placeholder="Text in a key, value or header"
+                aria-label="Filter" autocomplete="off";
             @if input.has("follow") {
                 input type="hidden" name="follow" value="on";
             } @else {
-                div title=(PLACES) { (Field::new(input, "from", "From").blank("newest, or start, 1200, 2h …").line()) }
+                div title=(PLACES) {
+                    (Field::new(input, "from", "From").blank("newest, or start, 1200, 2h …").line())
+                }
             }
             div.short { (Field::new(input, "partitions", "Partitions").blank("all").line()) }
             (Field::new(input, "committed", "Committed only").tick())
             button { "Show" }
-            a.button.following[input.has("follow")] href=(input.link(&[("follow", follow), ("from", ""), ("at", ""), ("after", "")])) {
+            a.button.following[input.has("follow")] href=(toggled) {
                 @if input.has("follow") { "Stop following" } @else { "Follow live" }
             }
         }
@@ -79,13 +84,25 @@ async fn results(visit: &Visit<'_>, topic: &Topic) -> Result<Markup> {
     let next = write_cursor(&indexes, &rest, |it| if from.is_some() { it.start } else { it.end });
     let list = html! {
         div.records {
-            div.columns aria-hidden="true" { span { "Time" } span.number { "Partition" } span.number { "Offset" } span { "Key" } span { "Value" } }
+            div.columns aria-hidden="true" {
+                span { "Time" }
+                span.number { "Partition" }
+                span.number { "Offset" }
+                span { "Key" }
+                span { "Value" }
+            }
             div #records data-follow=[&follow] {
                 @for found in &found { (record::row(&topic.name, found)) }
                 @if has_more && input.has("after") { p.gap { "More arrived than can be shown live." } }
             }
             p.empty {
-                @if follow.is_some() { "Waiting for messages…" } @else if has_more { "Nothing so far." } @else { "There are no such messages." }
+                @if follow.is_some() {
+                    "Waiting for messages…"
+                } @else if has_more {
+                    "Nothing so far."
+                } @else {
+                    "There are no such messages."
+                }
             }
         }
         @if follow.is_none() && (has_more || search.filter.is_some()) {
@@ -93,14 +110,25 @@ async fn results(visit: &Visit<'_>, topic: &Topic) -> Result<Markup> {
                 @if search.filter.is_some() { span { "Records searched: " (count(seen)) } }
                 @if has_more {
                     a.button href=(input.link(&[("at", &next)])) rel="next" {
-                        @if found.len() < PAGE { "Search further" } @else if from.is_some() { "Newer" } @else { "Older" }
+                        @if found.len() < PAGE {
+                            "Search further"
+                        } @else if from.is_some() {
+                            "Newer"
+                        } @else {
+                            "Older"
+                        }
                     }
                 }
             }
         }
     };
     Ok(html! {
-        @if too_many { p.banner.warn { "These are the first " (count(MAX_PARTITIONS)) " partitions. Name others as a range, such as 1000-1999." } }
+        @if too_many {
+            p.banner.warn {
+                "These are the first " (count(MAX_PARTITIONS))
+                " partitions. Name others as a range, such as 1000-1999."
+            }
+        }
         @if offline > 0 { p.banner.warn { "Offline, and so left out: " (counted(offline, "partition")) "." } }
         (card("", list))
     })

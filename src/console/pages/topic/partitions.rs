@@ -18,8 +18,11 @@ pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
         tokio::join!(sizes(client, [&topic].into_iter()), briefly(client.extents(&topic, &led)));
     let rows = html! {
         @for it in page.rows {
-            @let (index, extent) = (it.index.to_string(), extents.as_ref().and_then(|all| all.get(&it.index).copied()));
+            @let index = it.index.to_string();
+            @let extent = extents.as_ref().and_then(|all| all.get(&it.index).copied());
+            @let bytes = sizes.whole(&PartitionName { topic: name.into(), partition: it.index });
             @let replicas = Vec::from_iter(it.replicas.iter().map(ToString::to_string)).join(", ");
+            @let as_it_is = [("topic", name), ("partition", &*index), ("nodes", &*replicas)];
             tr {
                 td { strong { (index) } }
                 td { (replica_state(it.leader, &it.replicas, &it.in_sync)) }
@@ -27,10 +30,10 @@ pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
                 td.number { (known(extent.map(|(start, _)| start.0))) }
                 td.number { (known(extent.map(|(_, end)| end.0))) }
                 td.number { (known(extent.map(|(start, end)| count(end - start)))) }
-                td.number { (known(sizes.whole(&PartitionName { topic: name.into(), partition: it.index }).map(size))) }
+                td.number { (known(bytes.map(size))) }
                 td.links {
                     a href=(link(&topic_address(name), &[("partitions", &index)])) { "Messages" }
-                    a href=(link("/moves/balance", &[("topic", name), ("partition", &index), ("nodes", &replicas)])) { "Move" }
+                    a href=(link("/moves/balance", &as_it_is)) { "Move" }
                 }
             }
         }

@@ -62,10 +62,18 @@ fn parts(topic: &str, found: &Found) -> Markup {
             dl.headers {
                 @for (key, value) in &found.headers {
                     dt { (Content::whole(key).inline()) }
-                    dd { @if let Some(value) = value { (Content::whole(value).inline()) } @else { (preview(None)) } }
+                    dd {
+                        @if let Some(value) = value {
+                            (Content::whole(value).inline())
+                        } @else {
+                            (preview(None))
+                        }
+                    }
                 }
             }
-            @if found.headers_left_out > 0 { p.faint { "Too long to show: " (counted(found.headers_left_out as u64, "header")) "." } }
+            @if found.headers_left_out > 0 {
+                p.faint { "Too long to show: " (counted(found.headers_left_out as u64, "header")) "." }
+            }
         }
         (part("Value", content(&found.value)))
         @if found.value.is_none() { h3 { "Value" span.faint { "null, a tombstone" } } }

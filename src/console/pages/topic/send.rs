@@ -20,8 +20,13 @@ const FORMS: [(&str, &str); 4] =
 pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
     let field = |name, label| Field::new(&visit.input, name, label);
     let fields = html! {
-        div.row.narrow-end { (field("key", "Key").blank("none").focused().line()) (field("key-as", "Key as").choice(&FORMS[..3])) }
-        div.row.narrow-end { (field("value", "Value").lines(10)) (field("value-as", "Value as").choice(&FORMS)) }
+        div.row.narrow-end {
+            (field("key", "Key").blank("none").focused().line())
+            (field("key-as", "Key as").choice(&FORMS[..3]))
+        }
+        div.row.narrow-end {
+            (field("value", "Value").lines(10)) (field("value-as", "Value as").choice(&FORMS))
+        }
         div.row.narrow-end {
             (field("headers", "Headers").hint("A KEY=VALUE on each line").lines(2))
             (field("partition", "Partition").blank("by the key").line())

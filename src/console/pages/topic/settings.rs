@@ -57,7 +57,11 @@ pub async fn show(visit: &Visit<'_>, name: &str, key: &str) -> Result<Page> {
             @if key.starts_with("retention.") || key == "cleanup.policy" {
                 p.warn { "Records that the new value does not keep will be deleted for good." }
             }
-            (Field::new(&visit.input, "value", "Value").or(&value).hint("Times and sizes may have units, such as 7d or 1GiB").focused().line())
+            (Field::new(&visit.input, "value", "Value")
+                .or(&value)
+                .hint("Times and sizes may have units, such as 7d or 1GiB")
+                .focused()
+                .line())
             div.buttons {
                 button.primary { "Save" }
                 @if setting.is_own { button name="inherit" value="on" { "Use the broker's default" } }

@@ -14,7 +14,11 @@ pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
     let preview = preview(visit, name).await;
     let body = html! {
         form.card.form {
-            (Field::new(&visit.input, "before", "Delete the records before").hint(PLACES).required().focused().line())
+            (Field::new(&visit.input, "before", "Delete the records before")
+                .hint(PLACES)
+                .required()
+                .focused()
+                .line())
             (Field::new(&visit.input, "partitions", "Partitions").blank("all").hint("Such as 0, 4-7").line())
             div.buttons { button { "Preview" } }
         }
@@ -34,7 +38,10 @@ async fn preview(visit: &Visit<'_>, name: &str) -> Result<Markup> {
     let records = moves.iter().filter_map(|it| Some(it.to - it.from?)).fold(0, i64::saturating_add);
     let starts = Offsets::from_iter(moves.iter().map(|it| (it.partition, it.to)));
     let question = html! {
-        p { "Records to delete: " strong { (count(records)) } ". This cannot be undone. The partitions' starts move so:" }
+        p {
+            "Records to delete: " strong { (count(records)) }
+            ". This cannot be undone. The partitions' starts move so:"
+        }
         (offset_changes(input, &moves))
         (identity(&topic))
         input type="hidden" name="starts" value=(serde_json::to_string(&starts).unwrap_or_default());
