@@ -33,6 +33,8 @@ pub(super) struct Moves {
     wanted: RefCell<IndexMap<PartitionId, DirectoryId, RandomState>>,
     /// The replica that does not serve.
     paused: Cell<Option<(PartitionId, Stage)>>,
+    /// How many have ended, well or not.
+    ended: Cell<u64>,
     pub changed: Condition,
 }
 
@@ -73,9 +75,15 @@ impl<D: Disk> Replicas<D> {
         self.moves.target(id)
     }
 
+    /// Waits for the next move to end. Even one that fails, and so changes no metadata, may replace its [`Partition`].
+    pub async fn until_a_move_ends(&self) {
+        let before = self.moves.ended.get();
+        self.moves.changed.until(|| self.moves.ended.get() > before).await;
+    }
+
     /// Does the moves, for ever. `throttle` is told of the bytes that are copied.
     pub async fn run_moves(&self, now: impl Fn() -> Timestamp, throttle: impl AsyncFn(usize)) -> Infallible {
-        let Moves { wanted, paused, changed } = &self.moves;
+        let Moves { wanted, paused, ended, changed } = &self.moves;
         loop {
             let (id, directory) =
                 changed.until_some(|| wanted.borrow().first().map(|(&id, &to)| (id, to))).await;
@@ -87,6 +95,8 @@ impl<D: Disk> Replicas<D> {
                 wanted.borrow_mut().shift_remove(&id);
             }
             self.keep_only_home(id);
+            ended.update(|count| count + 1);
+            changed.notify();
         }
     }
 
@@ -131,14 +141,12 @@ impl<D: Disk> Replicas<D> {
             while copy.log.end() != source.log.end() || divergence(&*source.log, copy.log_end()).is_some() {
                 copy.copy_step(&source, now()).await?;
             }
-            // The leader's term goes on, and no batch shows these.
-            for producer in source.log.producers() {
-                copy.log.note_marker_serial(producer.id, producer.standing.marker_serial);
-            }
+            copy.log.inherit_producers(&source.log);
             store.request_sync(&copy.log);
             store.progress().until(|| copy.log.synced() >= copy.log.end()).await;
             copy.log.set_ceiling(source.log.watermark());
             store.trim(&copy.log, source.log.start());
+            store.want_checkpoint();
             Ok(())
         };
         store.unless_failed(finish).await?;

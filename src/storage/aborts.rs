@@ -71,6 +71,12 @@ impl Aborts {
         self.floor = self.floor.min(end);
     }
 
+    /// What is left when the log is emptied: only the files to remove.
+    pub(super) fn emptied(&self) -> Self {
+        let dropped = self.dropped.iter().copied().chain(self.pages.iter().map(|page| page.name));
+        Self { dropped: dropped.collect(), ..Self::default() }
+    }
+
     fn forget_below(&mut self, floor: Offset) {
         self.floor = self.floor.max(floor);
         self.recent.retain(|abort| abort.marker >= floor);
@@ -95,6 +101,7 @@ pub(super) struct Saved<D: Disk> {
     /// The log has no aborted record below this.
     clean_below: Offset,
     watermark: Offset,
+    /// The first of the log's dropped pages. They stay on its list until they are gone, as a checkpoint may fail.
     dropped: Vec<u64>,
 }
 
@@ -103,8 +110,7 @@ impl<D: Disk> Saved<D> {
         let mut state = log.state.borrow_mut();
         let (lineage, facts) = (state.lineage(), &mut state.facts);
         let aborts = &mut facts.transactions.aborts;
-        let (clean_below, dropped) =
-            (facts.start.max(facts.first_dirty), std::mem::take(&mut aborts.dropped));
+        let (clean_below, dropped) = (facts.start.max(facts.first_dirty), aborts.dropped.clone());
         if aborts.pages.is_empty() && aborts.recent.is_empty() && dropped.is_empty() {
             aborts.floor = clean_below.min(facts.end);
             return None;
@@ -148,18 +154,24 @@ impl<D: Disk> Store<D> {
         let (disk, log) = (&self.files.disk, &saved.log);
         for &page in &saved.dropped {
             disk.remove(&path(log.id, page)).await?;
+            disk.remove(&sealed_file::draft(&path(log.id, page))).await?;
         }
+        log.state.borrow_mut().facts.transactions.aborts.dropped.drain(..saved.dropped.len());
         if saved.is_current() {
             log.state.borrow_mut().facts.transactions.aborts.forget_below(saved.clean_below);
         }
         while let Some((page, count, content)) = self.next_page(&saved) {
-            sealed_file::replace(disk, &path(log.id, page.name), &content).await?;
+            let written = sealed_file::replace(disk, &path(log.id, page.name), &content).await;
             if log.state.borrow().is_removed() {
                 // Making the file may have brought the folder back.
                 return disk.remove(&partition_folder(log.id)).await;
             }
-            self.files.sync_folder(&partition_folder(log.id)).await?;
-            let is_current = saved.is_current();
+            let synced = async {
+                written?;
+                self.files.sync_folder(&partition_folder(log.id)).await
+            }
+            .await;
+            let is_current = synced.is_ok() && saved.is_current();
             let aborts = &mut log.state.borrow_mut().facts.transactions.aborts;
             if is_current {
                 aborts.recent = aborts.recent.split_off(count);
@@ -167,6 +179,7 @@ impl<D: Disk> Store<D> {
             } else {
                 aborts.dropped.push(page.name);
             }
+            synced?;
         }
         Ok(())
     }

@@ -59,14 +59,7 @@ impl Facts {
 
     fn note_transactional(&mut self, batch: Batch, turn: Option<Turn>) {
         let marker = Marker::read(batch);
-        if let Some(Marker { producer, coordinator_epoch, .. }) = marker {
-            self.producers.amend(producer.id, |standing| {
-                // Each coordinator counts for itself, and a follower does not learn the new one's numbers.
-                if standing.coordinator_epoch != coordinator_epoch {
-                    (standing.coordinator_epoch, standing.marker_serial) = (coordinator_epoch, 0);
-                }
-            });
-        }
+        marker.inspect(|&marker| self.producers.note_marker(marker));
         match turn {
             Some(Turn::Begins(first)) => self.transactions.begin(first),
             Some(Turn::Ends(first)) => {
@@ -287,7 +280,15 @@ impl<D: Disk> Log<D> {
     }
 
     pub fn note_marker_serial(&self, id: ProducerId, serial: u64) {
-        self.state.borrow_mut().facts.producers.amend(id, |standing| standing.marker_serial = serial);
+        self.state.borrow_mut().facts.producers.note_marker_serial(id, serial);
+    }
+
+    /// Takes over what no batch shows from a log that this is a whole copy of: the serial numbers of markers, and the
+    /// producers whose batches have been trimmed. The next checkpoint makes the latter durable.
+    pub fn inherit_producers(&self, original: &Self) {
+        let facts = &mut self.state.borrow_mut().facts;
+        facts.producers = original.facts().producers.clone();
+        facts.transactions.cut(facts.end, facts.producers.open_transactions());
     }
 
     pub fn forget_producers_quiet_since(&self, time: Timestamp) {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::types::{ErrorCode, LeaderEpoch, Offset, ProducerId, Refusal, Timestamp};
-use crate::wire::batch::Header;
+use crate::wire::{Header, Marker};
 
 /// A client keeps at most this many batches in flight.
 const REMEMBERED_BATCHES: usize = 5;
@@ -187,9 +187,18 @@ impl Producers {
     }
 
     /// Adds what a batch's header does not show of the marker that was just noted.
-    pub fn amend(&mut self, id: ProducerId, change: impl FnOnce(&mut Standing)) {
+    pub fn note_marker(&mut self, Marker { producer, coordinator_epoch, .. }: Marker) {
+        // Each coordinator counts for itself, and a follower does not learn the new one's numbers.
+        if let Some(Known { standing, .. }) = self.known.get_mut(&producer.id)
+            && standing.coordinator_epoch != coordinator_epoch
+        {
+            (standing.coordinator_epoch, standing.marker_serial) = (coordinator_epoch, 0);
+        }
+    }
+
+    pub fn note_marker_serial(&mut self, id: ProducerId, serial: u64) {
         if let Some(known) = self.known.get_mut(&id) {
-            change(&mut known.standing);
+            known.standing.marker_serial = serial;
         }
     }
 

@@ -1,7 +1,7 @@
 //! Small files that are replaced whole: a magic number, the content and a checksum.
 
 use std::io::{self, ErrorKind, IoSlice};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Disk;
 use crate::runtime::Pace;
@@ -10,9 +10,14 @@ use crate::wire::checksum;
 const MAGIC: &[u8; 4] = b"PSck";
 const WRITE_STEP: usize = 256 << 10;
 
+/// What a `replace` that fails may leave behind.
+pub fn draft(path: &Path) -> PathBuf {
+    path.with_extension("draft")
+}
+
 /// After a crash the file is the old one or the new one. The caller syncs the folder to rule out the old.
 pub async fn replace<D: Disk>(disk: &D, path: &Path, content: &[u8]) -> io::Result<()> {
-    let draft = path.with_extension("draft");
+    let draft = draft(path);
     // A new file each time, so that no sync is ever a second try.
     disk.remove(&draft).await?;
     let file = disk.create(&draft).await?;

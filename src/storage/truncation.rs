@@ -4,6 +4,7 @@
 //! entry is lost, recovery finds the old log as it was. The files that were cut off go after the next checkpoint.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
@@ -17,7 +18,7 @@ use super::producers::Producers;
 use super::segment::{Segment, Summary};
 use super::{Disk, Log, Store};
 use crate::types::{Offset, Timestamp};
-use crate::wire::batch::Header;
+use crate::wire::{Header, Marker, batches};
 
 /// What the journal keeps of a truncation: all that the log knows after it.
 #[derive(Serialize, Deserialize)]
@@ -89,7 +90,9 @@ impl<D: Disk> Store<D> {
         self.write_pending(log);
         {
             let mut state = log.state.borrow_mut();
+            let aborts = state.facts.transactions.aborts.emptied();
             state.facts = Facts::empty(offset);
+            state.facts.transactions.aborts = aborts;
             // So that a sync follows: not even the new start is durable yet.
             (state.synced, state.settled.offset) = (Offset::NONE, offset);
         }
@@ -142,13 +145,22 @@ impl<D: Disk> Store<D> {
         let segments: Vec<_> = log.state.borrow().segments().cloned().collect();
         let mut producers = log.state.borrow().facts.producers.quiet_from(segments[0].name.base);
         for segment in segments.iter().take_while(|segment| segment.name.base < end) {
-            let note = |_, batch: Header| {
+            let mut last_markers = BTreeMap::new();
+            let note = |position, batch: Header| {
                 if batch.next_offset() <= end {
                     producers.note(batch, now, false);
+                    if batch.is_control() && batch.record_count() > 0 {
+                        last_markers.insert(batch.producer_id(), position..position + batch.size() as u32);
+                    }
                 }
                 batch.next_offset() >= end
             };
             self.walk(segment, 0..segment.size(), note).await?;
+            // A header does not show the coordinator's epoch.
+            for place in last_markers.into_values() {
+                let bytes = self.bytes(segment, place).await?;
+                batches(&bytes).filter_map(Marker::read).for_each(|marker| producers.note_marker(marker));
+            }
         }
         Ok(producers)
     }

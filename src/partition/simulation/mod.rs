@@ -7,6 +7,7 @@ mod executor;
 mod ledger;
 mod node;
 mod scenarios;
+mod story;
 mod transactions;
 mod world;
 

@@ -1,71 +1,15 @@
 //! One story for each sequence of events that a rule of replication exists to survive.
 
-use std::cell::RefCell;
-
-use super::clients::{LARGE, Message, Outcome, SMALL};
+use super::clients::{LARGE, SMALL};
+use super::story::Story;
 use super::*;
 use crate::metadata::Standing;
-use crate::partition::{Acks, OffsetQuery, Partition};
+use crate::partition::{Acks, OffsetQuery};
 use crate::storage::sim_disk::SimDisk;
 use crate::types::{ErrorCode, LeaderEpoch, ProducerId};
 use crate::wire::fetch::Isolation;
 
 const CACHING: &[(&str, &str)] = &[("write.caching", "true")];
-
-/// Three nodes and one partition that node 1 leads. The controller does only what the story says.
-struct Story {
-    world: Simulation,
-    id: PartitionId,
-}
-
-impl Story {
-    fn new(seed: u64, replicas: &[i32], configs: &[(&str, &str)]) -> Self {
-        let world = Simulation::start(seed, 3);
-        world.is_watchful.set(false);
-        let id = world.create("story", &[replicas], configs);
-        world.run_for(millis(100));
-        Self { world, id }
-    }
-
-    fn replica(&self, node: i32) -> Rc<Partition<SimDisk>> {
-        self.world.node(node).running().unwrap().served(self.id).unwrap()
-    }
-
-    /// The outcome, if it comes within a fifth of a second.
-    fn offer(&self, node: i32, message: &Message) -> Option<Outcome> {
-        let answer = RefCell::new(self.world.send(node, self.id, message));
-        self.world.executor.run(millis(200), || !answer.borrow().is_empty());
-        answer.into_inner().try_recv().ok()
-    }
-
-    fn write(&self, node: i32, acks: Acks) -> Option<Outcome> {
-        self.offer(node, &self.world.message(acks, SMALL, None, false))
-    }
-
-    fn fence(&self, node: i32) {
-        let epoch = self.world.image().broker(NodeId(node)).unwrap().epoch;
-        self.world.decide(|controller| controller.fence(NodeId(node), epoch));
-        self.world.run_for(millis(50));
-    }
-
-    fn start(&self, node: i32) {
-        self.world.node(node).start(&self.world);
-        self.world.expect("the node to start", || self.world.node(node).running().is_some());
-        self.world.run_for(millis(50));
-    }
-
-    fn cut_all_power(&self) {
-        self.world.nodes.iter().for_each(|node| node.cut_power(&self.world));
-    }
-
-    fn leader(&self) -> i32 {
-        self.world.state(self.id).leader.0
-    }
-
-    fn isr(&self) -> Vec<i32> {
-        self.world.state(self.id).isr.iter().map(|node| node.0).collect()
-    }
-}
 
 /// Tells a story with several disks, since each loses something else. It must end with every promise kept.
 fn tell(replicas: &[i32], configs: &[(&str, &str)], story: impl Fn(&Story)) {
@@ -328,10 +272,7 @@ fn replicas_move_between_directories_under_load_and_hold_nobody_up() {
     tell(&[1, 2, 3], &[], |story| {
         let world = &story.world;
         for node in [2, 1] {
-            let home = world.state(story.id).directory_of(NodeId(node));
-            let mut others =
-                world.node(node).disks.borrow().clone().into_iter().map(|(directory, _)| directory);
-            let other = others.find(|&directory| Some(directory) != home).unwrap();
+            let other = story.spare_directory(node).0;
             assert!(matches!(story.offer(1, &world.message(Acks::All, LARGE, None, false)), Some(Ok(_))));
             world.send(1, story.id, &world.message(Acks::All, LARGE, None, false));
             let delay = Duration::from_micros(world.rng.borrow_mut().u64(..2000));

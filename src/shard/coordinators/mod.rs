@@ -7,11 +7,12 @@ mod settings;
 mod transactions;
 
 use std::cell::RefCell;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Instant;
 
 use foldhash::HashMap;
-use futures_util::future::{Either, ready};
+use futures_util::future::{Either, ready, select};
 use hosted::{Called, Hosted};
 
 use super::{Shard, View};
@@ -171,7 +172,8 @@ impl Shard {
             let seen = self.view();
             self.review_hosts::<group::Coordinator>();
             self.review_hosts::<txn::Coordinator>();
-            self.until_view(|view| !std::ptr::eq(view, &*seen)).await;
+            let news = self.until_view(|view| !std::ptr::eq(view, &*seen));
+            select(pin!(news), pin!(self.replicas.until_a_move_ends())).await;
         }
     }
 

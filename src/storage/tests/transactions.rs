@@ -261,3 +261,40 @@ fn a_serial_number_does_not_outlive_its_coordinator() {
     assert_eq!(serial_after_marker_of(3), 1000);
     assert_eq!(serial_after_marker_of(4), 0);
 }
+
+#[test]
+fn a_cut_below_the_watermark_keeps_the_epoch_of_the_last_coordinator_that_is_left() {
+    let node = Node::start(&SimDisk::new(1));
+    let (log, producer) = (node.log(0), Producer::new(1, 0));
+    node.run(async {
+        for epoch in [2, 3, 4] {
+            let marker = Marker { producer, verdict: Verdict::Commit, coordinator_epoch: LeaderEpoch(epoch) };
+            node.append(0, marker.batch(NOW), NOW);
+        }
+        node.acknowledged(0, true).await;
+        assert_eq!(log.watermark(), Offset(3));
+        node.store.truncate(&log, Offset(2), NOW, || true).await.unwrap();
+    });
+    assert_eq!(log.producer(producer.id).unwrap().coordinator_epoch, LeaderEpoch(3));
+}
+
+#[test]
+fn the_pages_of_an_emptied_log_go_though_a_checkpoint_fails() {
+    let (node, mut model) = (Node::start(&SimDisk::new(1)), Model::default());
+    let log = node.log(0);
+    node.run(async {
+        for _ in 0..4 {
+            model.append(&node, &log, Entry::Record { producer: Some(1), key: 0 });
+            model.append(&node, &log, Entry::Marker { producer: 1, verdict: Verdict::Abort });
+        }
+        node.acknowledged(0, true).await;
+        node.store.checkpoint().await.unwrap();
+        node.store.restart(&log, Offset(20));
+        node.disk.set_free_bytes(0);
+        node.store.checkpoint().await.unwrap_err();
+        assert_eq!(pages(&node.disk), 1);
+        node.disk.set_free_bytes(1 << 30);
+        node.store.checkpoint().await.unwrap();
+        assert_eq!(pages(&node.disk), 0);
+    });
+}

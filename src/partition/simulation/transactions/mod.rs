@@ -4,6 +4,7 @@
 //! output, and as many as its offset says. No transaction may be left open.
 
 mod pipeline;
+mod scenarios;
 mod site;
 
 use std::cell::{Cell, RefCell};
