@@ -137,7 +137,7 @@ impl Coordinator {
         }
     }
 
-    /// Notes that topics were made or have grown. A group looks at them on its next heartbeat.
+    /// Notes that topics were made or have grown, or that rights have changed. A group looks on its next heartbeat.
     pub fn handle_topics_changed(&mut self) {
         self.topics_version += 1;
     }
@@ -271,6 +271,12 @@ impl Coordinator {
         self.with_group(cx, &request.group_id, |group, turn| {
             group.fetch(turn, version, request, require_stable)
         })
+    }
+
+    /// Writes a record that changes nothing. A coordinator that has been replaced, and has yet to hear of it, cannot
+    /// commit that, and so withholds the call's answer.
+    pub fn prove_current(&mut self) {
+        self.records.push_probe();
     }
 
     pub fn offset_delete(&mut self, cx: Context, request: &OffsetDeleteRequest) -> OffsetDeleteResponse {

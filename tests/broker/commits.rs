@@ -4,7 +4,9 @@ use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
 use kafka_protocol::messages::*;
+use rustix::process::Signal;
 
+use crate::harness::cluster::{Cluster, others};
 use crate::harness::requests::{batch, name, outcome, text};
 use crate::harness::{Broker, Connection, ErrorCode, wait_for, wait_until};
 
@@ -23,8 +25,14 @@ fn commit(connection: &mut Connection, offset: i64) -> bool {
 }
 
 fn committed(connection: &mut Connection) -> Result<Vec<i64>, ErrorCode> {
-    let request = OffsetFetchRequest::default().with_group_id(GroupId(text("g"))).with_topics(None);
-    let reply = connection.call(&request);
+    offsets(connection.call(&all_offsets()))
+}
+
+fn all_offsets() -> OffsetFetchRequest {
+    OffsetFetchRequest::default().with_group_id(GroupId(text("g"))).with_topics(None)
+}
+
+fn offsets(reply: OffsetFetchResponse) -> Result<Vec<i64>, ErrorCode> {
     let partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
     outcome(reply.error_code, partitions.map(|partition| partition.committed_offset).collect())
 }
@@ -47,6 +55,29 @@ fn a_loading_coordinator_never_answers_from_part_of_its_log() {
         Some(committed(&mut connection)).filter(|answer| *answer != Err(ErrorCode::CoordinatorLoadInProgress))
     });
     assert_eq!(first_answer, Ok(vec![100; PARTITIONS as usize]));
+}
+
+#[test]
+fn a_coordinator_that_was_replaced_unawares_gives_no_old_offset_as_stable() {
+    let cluster = Cluster::with(&["offsets.topic.num.partitions=1"]);
+    cluster[1].connect().create_topic("t", PARTITIONS, &[]);
+    let taker_of = |offset, nodes: &[i32]| {
+        wait_for("a commit", || nodes.iter().copied().find(|&id| commit(&mut cluster[id].connect(), offset)))
+    };
+    let old = taker_of(1, &[1, 2, 3]);
+    let (mut connection, request) = (cluster[old].connect(), all_offsets().with_require_stable(true));
+    assert_eq!(offsets(connection.call(&request)).map(|all| all[0]), Ok(1));
+    cluster[old].signal(Signal::STOP);
+    let new = taker_of(2, &others(old));
+    connection.send(&request).unwrap();
+    cluster[old].signal(Signal::CONT);
+    assert_ne!(offsets(connection.receive::<OffsetFetchRequest>().unwrap()).map(|all| all[0]), Ok(1));
+
+    // Whoever loads the partition next passes over the proofs in it.
+    cluster.await_in_sync(new, 3);
+    cluster[new].signal(Signal::KILL);
+    let stable_at = |id| offsets(cluster[id].connect().call(&request)).ok();
+    assert_eq!(wait_for("an answer", || others(new).into_iter().find_map(stable_at))[0], 2);
 }
 
 #[test]

@@ -28,6 +28,11 @@ impl Records {
         });
     }
 
+    pub(in crate::group) fn push_probe(&mut self) {
+        self.key(kind::PROBE, &[]);
+        self.value(None, |_, ()| {});
+    }
+
     pub(in crate::group) fn push_classic(&mut self, group: &str, snapshot: Option<&Snapshot>) {
         self.key(kind::CLASSIC_GROUP, &[group]);
         self.value(snapshot, classic_group);

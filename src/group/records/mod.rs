@@ -26,6 +26,8 @@ mod kind {
     /// Our own, far above Kafka's, whose tools skip it. An offset in version 3 names its topic only by name, so this
     /// says which topic of that name a group's offsets belong to.
     pub const TOPIC_ID: i16 = 0x7000;
+    /// Ours too. It is always a tombstone, and loading skips it.
+    pub const PROBE: i16 = 0x7001;
 }
 
 /// A change to one group. `None` is a tombstone.
