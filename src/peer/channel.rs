@@ -5,17 +5,15 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use socket2::{SockRef, TcpKeepalive};
 
 use super::Detached;
-use super::frame::invalid;
+use super::frame::{LENGTH_BYTES, append, invalid};
 use crate::runtime::{File, Socket};
 use crate::storage::{FileRange, Records};
-
-const LENGTH_PREFIX: usize = 4;
 
 /// What a frame may hold beyond the largest request of a client.
 const SLACK: usize = 4 << 20;
@@ -32,16 +30,6 @@ const SILENCE: Duration = Duration::from_secs(5);
 pub struct Channel {
     socket: Socket,
     max_frame: usize,
-}
-
-/// Adds a frame to `into`, but for its last `payload` bytes.
-fn encode(message: &impl Serialize, payload: usize, mut into: Vec<u8>) -> io::Result<Vec<u8>> {
-    let start = into.len();
-    into.put_u32(0);
-    let mut into = postcard::to_extend(message, into).map_err(invalid)?;
-    let length = u32::try_from(into.len() - start - LENGTH_PREFIX + payload).map_err(invalid)?;
-    into[start..][..LENGTH_PREFIX].copy_from_slice(&length.to_be_bytes());
-    Ok(into)
 }
 
 impl Channel {
@@ -63,7 +51,7 @@ impl Channel {
 
     /// Sends a frame for each message, together. Sends must not overlap.
     pub async fn send(&self, messages: &[impl Serialize]) -> io::Result<()> {
-        let frames = messages.iter().try_fold(Vec::new(), |frames, message| encode(message, 0, frames))?;
+        let frames = messages.iter().try_fold(Vec::new(), |frames, message| append(message, 0, frames))?;
         self.send_parts(&mut vec![frames.into()], false).await
     }
 
@@ -73,7 +61,7 @@ impl Channel {
         payload: Vec<Records<File>>,
     ) -> io::Result<()> {
         let (mut small, mut parts) =
-            (encode(message, payload.iter().map(Records::size).sum(), Vec::new())?, Vec::new());
+            (append(message, payload.iter().map(Records::size).sum(), Vec::new())?, Vec::new());
         let end_small = |small: &mut Vec<u8>, parts: &mut Vec<Bytes>| {
             parts.extend(Some(std::mem::take(small)).filter(|small| !small.is_empty()).map(Bytes::from));
         };
@@ -114,7 +102,7 @@ impl Frames<'_> {
     /// The next message, and the bytes that follow it in its frame.
     pub async fn next<T: DeserializeOwned>(&mut self) -> io::Result<(T, BytesMut)> {
         let mut frame = self.next_frame().await?;
-        let (message, rest) = postcard::take_from_bytes(&frame[LENGTH_PREFIX..]).map_err(invalid)?;
+        let (message, rest) = postcard::take_from_bytes(&frame[LENGTH_BYTES..]).map_err(invalid)?;
         frame.advance(frame.len() - rest.len());
         Ok((message, frame))
     }
@@ -123,7 +111,7 @@ impl Frames<'_> {
         let Self { channel: Channel { socket, max_frame }, buffer } = self;
         loop {
             let size =
-                LENGTH_PREFIX + buffer.first_chunk().map_or(0, |&prefix| u32::from_be_bytes(prefix) as usize);
+                LENGTH_BYTES + buffer.first_chunk().map_or(0, |&prefix| u32::from_be_bytes(prefix) as usize);
             if size > *max_frame {
                 return Err(invalid(format!(
                     "a frame claims {size} bytes; is socket.request.max.bytes the same on all nodes?"
@@ -146,7 +134,7 @@ impl Frames<'_> {
             if buffer.capacity() < size.min(TRUSTED_SIZE) || buffer.capacity() == buffer.len() {
                 // With the next frame's length, which saves a trip through the ring while frames follow each other.
                 let mut larger =
-                    BytesMut::with_capacity(size.min(TRUSTED_SIZE.max(4 * buffer.len())) + LENGTH_PREFIX);
+                    BytesMut::with_capacity(size.min(TRUSTED_SIZE.max(4 * buffer.len())) + LENGTH_BYTES);
                 larger.extend_from_slice(buffer);
                 *buffer = larger;
             }

@@ -14,13 +14,21 @@ pub const MAX_MESSAGE_BYTES: usize = 128 << 20;
 /// How long the rest of a frame may take once its length has come.
 const BODY_TIME: Duration = Duration::from_secs(60);
 
-const LENGTH_BYTES: usize = 4;
+pub(super) const LENGTH_BYTES: usize = 4;
 
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut frame = postcard::to_extend(message, vec![0; LENGTH_BYTES]).map_err(io::Error::other)?;
-    let length = within(frame.len() - LENGTH_BYTES, MAX_MESSAGE_BYTES)?;
-    frame[..LENGTH_BYTES].copy_from_slice(&(length as u32).to_be_bytes());
-    Ok(frame)
+    let frame = append(message, 0, Vec::new())?;
+    within(frame.len() - LENGTH_BYTES, MAX_MESSAGE_BYTES).and(Ok(frame))
+}
+
+/// Adds a frame to `into`, but for the `payload` bytes that follow its message.
+pub(super) fn append(message: &impl Serialize, payload: usize, mut into: Vec<u8>) -> io::Result<Vec<u8>> {
+    let start = into.len();
+    into.extend([0; LENGTH_BYTES]);
+    let mut into = postcard::to_extend(message, into).map_err(invalid)?;
+    let length = u32::try_from(into.len() - start - LENGTH_BYTES + payload).map_err(invalid)?;
+    into[start..][..LENGTH_BYTES].copy_from_slice(&length.to_be_bytes());
+    Ok(into)
 }
 
 /// Reads nothing past the frame. Memory grows with the bytes that come, not with those that are announced.
