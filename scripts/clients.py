@@ -9,11 +9,13 @@ from harness.security import Authority, Issuer, secured
 from interop.catalog import CLIENTS
 from interop.checks import CHECKS
 from interop.etl import etl_binary, run_etl
+from interop.kgo import run_kgo
 from interop.lint import run_linters
 from interop.logins import Logins
 from interop.matrix import FAIL, PASS, run_matrix
 
 NAMES = [client.name for client in CLIENTS]
+SUITES = ["etl", "txn-etl", "kgo"]
 
 
 def parse() -> argparse.Namespace:
@@ -24,16 +26,17 @@ def parse() -> argparse.Namespace:
         nargs="*",
         default=[],
         metavar="NAME",
-        help=f"any of {', '.join(NAMES)} (by default all), or etl and txn-etl for franz-go's own tests",
+        help=f"any of {', '.join(NAMES)} (by default all), or franz-go's own tests: {', '.join(SUITES)}",
     )
     what.add_argument("--quick", action="store_true", help="only the clients that install and run quickly")
     what.add_argument("--lint", action="store_true", help="lint the Go, JavaScript and Java drivers instead")
     parser.add_argument("--broker", choices=["penstock", "kafka"], default="penstock")
     parser.add_argument("--cluster", action="store_true", help="on three nodes")
     parser.add_argument("--check", action="append", choices=CHECKS, metavar="ROW", help="only this row")
+    parser.add_argument("--run", default="", metavar="REGEX", help="only these tests of kgo, on Penstock")
     options = parser.parse_args()
-    if unknown := set(options.names) - {*NAMES, "etl", "txn-etl"}:
-        parser.error(f"no client is called {min(unknown)!r}: choose from {', '.join(NAMES)}, etl, txn-etl")
+    if unknown := set(options.names) - {*NAMES, *SUITES}:
+        parser.error(f"no client is called {min(unknown)!r}: choose from {', '.join(NAMES + SUITES)}")
     return options
 
 
@@ -45,7 +48,7 @@ def run_clients(options: argparse.Namespace) -> list[str]:
     for client in clients:
         client.version()
         client.program()
-    if {"etl", "txn-etl"} & set(names):
+    if set(SUITES) & set(names):
         etl_binary()
     with contextlib.ExitStack() as stack:
         authority = Authority()
@@ -65,6 +68,8 @@ def run_clients(options: argparse.Namespace) -> list[str]:
     if "txn-etl" in names:
         with Cluster.of_kafka() if options.broker == "kafka" else Cluster.of_penstock() as cluster:
             results += run_etl("TestTxnEtl", cluster.address, 3)
+    if "kgo" in names:
+        results += run_kgo(size, options.run)
     return results
 
 

@@ -1,6 +1,7 @@
 """Several nodes of one broker on this machine, all of them voters."""
 
 import contextlib
+import secrets
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -32,10 +33,14 @@ class Cluster:
         binary: Path | None = None,
     ) -> Self:
         peers, voters = _quorum(size)
+        secret = secrets.token_hex(16)
 
         def node(node_id: int) -> Broker:
             flags = (f"--node-id={node_id}", f"--peer-listen={peers[node_id]}", f"--peers={voters}")
-            return Penstock(settings, cpu=cpu, parent=parent, cores=cores, binary=binary, arguments=flags)
+            made = Penstock(settings, cpu=cpu, parent=parent, cores=cores, binary=binary, arguments=flags)
+            (made.folder / "peer.secret").write_text(secret)
+            made.settings["peer.secret.file"] = str(made.folder / "peer.secret")
+            return made
 
         return cls([node(node_id) for node_id in peers])
 

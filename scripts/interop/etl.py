@@ -2,13 +2,15 @@
 
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
 from harness import run
-from interop.install import go_binary
+from interop.install import GO, Program, go_binary
 from interop.matrix import FAIL, PASS, print_table
 
+PACKAGE = "github.com/twmb/franz-go/pkg/kgo"
 SUBTESTS = (
     "range",
     "cooperative-sticky",
@@ -23,16 +25,24 @@ TIMEOUT = 1200
 
 
 def etl_binary() -> Path:
-    return go_binary("franz-go-tests", ["test", "-c", "-vet=off"], "github.com/twmb/franz-go/pkg/kgo")
+    return go_binary("franz-go-tests", ["test", "-c", "-vet=off"], PACKAGE)
+
+
+def run_tests(pattern: str, address: str, replicas: int, **more: str) -> subprocess.CompletedProcess[str]:
+    """Runs the tests of `kgo` that match. `more` are further variables."""
+    # Other variables would shrink the test, or send it to other brokers.
+    unset = [f"--unset={name}" for name in os.environ if name.startswith("KGO_")]
+    variables = {"KGO_SEEDS": address, "KGO_TEST_RF": str(replicas), "KGO_LOG_LEVEL": "none"} | more
+    flags = [f"-test.run={pattern}", "-test.v", f"-test.timeout={TIMEOUT}s"]
+    # As under `go test`: one test reads the package's source.
+    folder = run(["go", "-C", GO, "list", "-f", "{{.Dir}}", PACKAGE]).stdout.strip()
+    command: Program = ["env", "-C", folder, *unset, *map("=".join, variables.items()), etl_binary(), *flags]
+    return run(command, timeout=TIMEOUT + 60, check=False)
 
 
 def run_etl(test: str, address: str, replicas: int) -> list[str]:
     """Returns the outcome of each subtest, of the whole, and of the search for a hidden skip."""
-    # Other variables would shrink the test, or send it to other brokers.
-    unset = [f"--unset={name}" for name in os.environ if name.startswith("KGO_")]
-    variables = [f"KGO_SEEDS={address}", f"KGO_TEST_RF={replicas}", "KGO_LOG_LEVEL=none"]
-    flags = [f"-test.run=^{test}$", "-test.v", f"-test.timeout={TIMEOUT}s"]
-    done = run(["env", *unset, *variables, etl_binary(), *flags], timeout=TIMEOUT + 60, check=False)
+    done = run_tests(f"^{test}$", address, replicas)
     passed = set(re.findall(r"--- PASS: (\S+)", done.stdout))
     verdicts = {f"{test}/{name}": f"{test}/{name}" in passed for name in SUBTESTS}
     verdicts[test] = test in passed and done.returncode == 0
