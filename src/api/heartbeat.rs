@@ -1,7 +1,7 @@
 use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 
 use super::Call;
-use crate::group::Coordinator;
+use crate::group::{Context, Coordinator};
 use crate::types::ErrorCode;
 
 pub async fn handle(call: &Call, request: HeartbeatRequest) -> HeartbeatResponse {
@@ -10,5 +10,9 @@ pub async fn handle(call: &Call, request: HeartbeatRequest) -> HeartbeatResponse
         ErrorCode::CoordinatorLoadInProgress => HeartbeatResponse::default(),
         code => HeartbeatResponse::default().with_error_code(code.code()),
     };
-    call.ask_group(request.group_id.clone(), request, Coordinator::heartbeat, refuse).await
+    let viewer = call.viewer();
+    let answer = move |coordinator: &mut Coordinator, cx: Context, request: &_| {
+        viewer.within(cx, |cx| coordinator.heartbeat(cx, request))
+    };
+    call.ask_group(request.group_id.clone(), request, answer, refuse).await
 }

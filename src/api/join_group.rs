@@ -8,8 +8,9 @@ use crate::types::ErrorCode;
 pub async fn handle(call: &Call, request: JoinGroupRequest) -> JoinGroupResponse {
     // Copies, since a slice would pin the whole request while it waits.
     let (group, member, origin) = (text(&request.group_id), text(&request.member_id), call.origin());
+    let viewer = call.viewer();
     let join = move |coordinator: &mut Coordinator, cx: Context, token| {
-        coordinator.join_group(cx, origin.caller(), token, &request)
+        viewer.within(cx, |cx| coordinator.join_group(cx, origin.caller(), token, &request))
     };
     match call.shard.wait_for_coordinator(group, join, call.ended()).await {
         Ok(Reply::Join(response)) => response,

@@ -184,7 +184,7 @@ fn stored_tls(config: TlsConfig) -> Result<SourceTls, Failure> {
             .identity
             .map(|(chain, key)| Ok::<_, Failure>((text(chain)?, text(key)?)))
             .transpose()?,
-        key_password: None,
+        key_password: config.key_password.as_ref().map(hidden),
         any_host: config.any_host,
     })
 }

@@ -110,6 +110,7 @@ impl SecurityOptions {
         let host_check = file.0.get("ssl.endpoint.identification.algorithm");
         (protocol.tls || self.tls || self.tls_ca.is_some() || key_flag.is_some()).then(|| TlsConfig {
             identity: chain.zip(key),
+            key_password: file.get(&["ssl.key.password"]).map(Secret::from),
             // That is librdkafka's word for the system's.
             authorities: authorities.filter(|source| *source != Pem::File("probe".into())),
             any_host: host_check.is_some_and(|algorithm| ["", "none"].contains(&algorithm.as_str())),

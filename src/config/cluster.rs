@@ -14,6 +14,8 @@ pub const MAX_VOTERS: usize = 15;
 
 const LOOPBACK: &str = "127.0.0.1";
 const DEFAULT_PORT: u16 = 9093;
+const SHARE_A_SECRET: &str =
+    "put one file from `openssl rand -hex 32` on every node, and pass --set peer.secret.file=FILE";
 
 /// Each voter's peer address.
 pub type Voters = BTreeMap<NodeId, Address>;
@@ -25,6 +27,8 @@ pub struct ClusterConfig {
     /// None if no setting speaks of peers.
     pub listener: Option<PeerListener>,
     pub secret_file: Option<PathBuf>,
+    /// ACLs are on and there is no secret. Whoever passed for a node would have every right, so none is let in.
+    pub must_be_alone: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +38,11 @@ pub struct PeerListener {
     pub advertised: Address,
 }
 
-pub(super) fn resolve(layers: Layers, notes: &mut Vec<String>) -> Result<ClusterConfig, Failure> {
+pub(super) fn resolve(
+    layers: Layers,
+    has_acls: bool,
+    notes: &mut Vec<String>,
+) -> Result<ClusterConfig, Failure> {
     let node = NodeId(layers.get(NODE_ID));
     let (voters, secret_file) = (voters(layers)?, layers.optional::<PathBuf>(PEER_SECRET_FILE));
     check_roles(layers, node, &voters)?;
@@ -49,9 +57,17 @@ pub(super) fn resolve(layers: Layers, notes: &mut Vec<String>) -> Result<Cluster
     if voters.is_empty() {
         check_bootstrap_servers(layers, listener.as_ref())?;
     }
-    if secret_file.is_none() {
-        let others = voters.iter().filter(|(id, _)| **id != node);
-        if let Some((id, address)) = others.into_iter().find(|(_, address)| !address.is_loopback()) {
+    let must_be_alone = has_acls && secret_file.is_none();
+    let mut others = voters.iter().filter(|(id, _)| **id != node);
+    if must_be_alone {
+        if others.next().is_some() {
+            return Err(acls_need_secret());
+        }
+        if listener.take().is_some() {
+            notes.push("no other node can join, since ACLs are on and peer.secret.file is not set".into());
+        }
+    } else if secret_file.is_none() {
+        if let Some((id, address)) = others.find(|(_, address)| !address.is_loopback()) {
             return Err(needs_secret(format!("node {id} is at {address}")));
         }
         listener = listener.map(|listener| keep_on_loopback(listener, notes));
@@ -60,13 +76,17 @@ pub(super) fn resolve(layers: Layers, notes: &mut Vec<String>) -> Result<Cluster
         return Err(Failure::new("the peer listener is on every interface, so its address is not known")
             .help("list this node in --peers, or pass --peer-listen with the host that other nodes dial"));
     }
-    Ok(ClusterConfig { voters, listener, secret_file })
+    Ok(ClusterConfig { voters, listener, secret_file, must_be_alone })
 }
 
 /// `reason` says what lies beyond loopback.
 pub fn needs_secret(reason: String) -> Failure {
-    Failure::new(format!("{reason}, and a cluster across hosts needs a shared secret"))
-        .help("put one file from `openssl rand -hex 32` on every node, and pass --set peer.secret.file=FILE")
+    Failure::new(format!("{reason}, and a cluster across hosts needs a shared secret")).help(SHARE_A_SECRET)
+}
+
+pub fn acls_need_secret() -> Failure {
+    Failure::new("ACLs are on, but without a shared secret any local process could pass for another node")
+        .help(SHARE_A_SECRET)
 }
 
 fn keep_on_loopback(listener: PeerListener, notes: &mut Vec<String>) -> PeerListener {

@@ -13,8 +13,8 @@ use java_properties::{LineContent, PropertiesIter};
 use super::check::{Scope, ordered};
 use super::foreign::{self, Foreign};
 use super::layers::Layers;
-use super::security::of_listener;
-use super::setting::quoted;
+use super::security::{self, of_listener};
+use super::setting::{PEM_BEGIN, quoted};
 use super::table::*;
 use super::{Overrides, Settings, cluster, http, listener, without_unit};
 use crate::types::Failure;
@@ -60,9 +60,9 @@ impl Settings {
         check_together(layers).map_err(Failure::new)?;
         http::check(layers)?;
         let listeners = listener::resolve(layers, &mut notes)?;
-        let peers = cluster::resolve(layers, &mut notes)?;
+        let has_acls = security::resolve(layers, &listeners)?.acls.is_some();
+        let peers = cluster::resolve(layers, has_acls, &mut notes)?;
         let settings = Self::resolve(Arc::new(at_start), unset.clone(), unset, listeners, peers);
-        settings.security()?;
         Ok(Loaded { settings, notes })
     }
 
@@ -95,6 +95,13 @@ fn read_file(path: &Path) -> Result<Source, Failure> {
         let line = line.map_err(|error| unreadable(error.to_string()))?;
         let place = format!("in {path:?}, line {}", line.line_number());
         if let LineContent::KVPair(name, value) = line.consume_content() {
+            // The rest of a key would be taken for names, which errors quote.
+            if name.starts_with("-----")
+                || value.matches(PEM_BEGIN).count() > value.matches("-----END").count()
+            {
+                return Err(Failure::new(format!("PEM text is cut off at the end of a line ({place})"))
+                    .help("end each of its lines but the last with a backslash, or name its file"));
+            }
             source.insert(name, Given { value, place });
         }
     }

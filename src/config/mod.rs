@@ -31,7 +31,7 @@ pub use broker::{
     ReplicationConfig, TransactionsConfig,
 };
 pub use check::Scope;
-pub use cluster::{ClusterConfig, MAX_VOTERS, PeerListener, Voters, needs_secret};
+pub use cluster::{ClusterConfig, MAX_VOTERS, PeerListener, Voters, acls_need_secret, needs_secret};
 pub use describe::{Described, Synonym};
 pub use http::HttpConfig;
 pub use layers::Source;

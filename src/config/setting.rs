@@ -3,6 +3,9 @@
 /// The longest value that a setting takes.
 pub(super) const MAX_VALUE_BYTES: usize = 32_767;
 
+/// Text that holds this may be a private key, so no message shows it.
+pub(super) const PEM_BEGIN: &str = "-----BEGIN";
+
 /// A setting's type, numbered as DescribeConfigs sends it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i8)]
@@ -205,6 +208,7 @@ impl Setting {
 /// A user's text, escaped and cut to a length that suits a message.
 pub(super) fn quoted(text: &str) -> String {
     match text.char_indices().nth(100) {
+        _ if text.contains(PEM_BEGIN) => "PEM text".into(),
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
     }

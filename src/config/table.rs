@@ -85,7 +85,7 @@ table! {
         /// or this node's address among the voters, or 127.0.0.1:9093. With none of these and no voters, a lone
         /// node does not listen.
         PEER_LISTEN = broker("peer.listen", Text);
-        /// A file with the secret that nodes prove to each other. Without it, peers stay on loopback.
+        /// A file with the secret that nodes prove to each other. Without it, peers stay on loopback, and a node with ACLs has none.
         PEER_SECRET_FILE = broker("peer.secret.file", Text);
         /// How the node's own log is written: as lines for people, or as one JSON object a line.
         LOGGING_FORMAT = broker("logging.format", AnyCaseOf(&["text", "json"])).default("text");

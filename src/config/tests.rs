@@ -168,6 +168,13 @@ fn what_cannot_be_honoured_stops_the_start() {
         ("controller.quorum.voters=a:1", "not ID@HOST:PORT"),
         ("controller.quorum.voters=1@0.0.0.0:1", "cannot dial"),
         ("controller.quorum.bootstrap.servers=b:1", "not this node"),
+        (
+            "controller.quorum.voters=1@localhost:1,2@localhost:2\nlisteners=SASL_PLAINTEXT://:3",
+            "ACLs are on",
+        ),
+        ("ssl.keystore.key=-----BEGIN PRIVATE KEY-----\n+hunter2\n-----END PRIVATE KEY-----", "cut off"),
+        ("ssl.keystore.key=\n-----BEGIN PRIVATE KEY-----\n+hunter2\n-----END PRIVATE KEY-----", "cut off"),
+        (r"ssl.key.location=-----BEGIN PRIVATE KEY-----\nhunter2\n-----END PRIVATE KEY-----", "not PEM text"),
         ("peer.listen=9093", "not HOST:PORT"),
         ("peer.listen=:9093\npeer.secret.file=f", "its address is not known"),
         ("log.dirs=\"/a\"", "in quotes"),

@@ -30,6 +30,7 @@ impl Topic<'_> {
 pub trait Topics {
     fn by_name(&self, name: &str) -> Option<Topic<'_>>;
     fn by_id(&self, id: TopicId) -> Option<Topic<'_>>;
+    /// Those that a pattern may match.
     fn all(&self) -> Box<dyn Iterator<Item = Topic<'_>> + '_>;
 }
 

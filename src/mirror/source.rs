@@ -85,6 +85,7 @@ fn tls_config(stored: &SourceTls) -> TlsConfig {
     TlsConfig {
         identity: identity.map(|(chain, key)| (pem("the mirror's certificate", chain), pem("its key", key))),
         authorities: stored.authorities.as_ref().map(|text| pem("the mirror's authorities", text)),
+        key_password: stored.key_password.as_ref().map(secret),
         any_host: stored.any_host,
         ..TlsConfig::default()
     }

@@ -23,7 +23,7 @@ use super::rounds::{MAX_COMMANDS, Queued};
 use super::sight::{BEAT, Sights};
 use super::stored::Ballot;
 use super::{Identity, Types, Voter, file};
-use crate::config::{Address, PeerListener, Settings, Voters};
+use crate::config::{Address, PeerListener, Settings, Voters, acls_need_secret};
 use crate::metadata::Image;
 use crate::peer::{Greeted, Hello, Listener, Secret, Stream};
 use crate::types::{BrokerEpoch, ClusterId, Failure, NodeId};
@@ -102,6 +102,9 @@ impl Control {
         let stored =
             raft.with_raft_state(|state| state.membership_state.effective().membership().clone()).await;
         let stored = stored.map_err(|error| disk.stopped_by(error))?;
+        if settings.broker().cluster.must_be_alone && stored.nodes().count() > 1 {
+            return Err(acls_need_secret());
+        }
         let last_address = stored.get_node(&me).and_then(|seat| seat.address.clone());
         let listener = match (listener, last_address.filter(|_| stored.nodes().count() > 1)) {
             (None, Some(bind)) => {

@@ -7,7 +7,7 @@ use rustls::RootCertStore;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::pem;
-use crate::config::{Pem, TlsConfig};
+use crate::config::{Pem, Secret, TlsConfig};
 use crate::types::Failure;
 
 const RECHECK_AFTER: Duration = Duration::from_secs(1);
@@ -30,11 +30,12 @@ impl Stores {
 
     pub(super) fn identity(
         &self,
+        password: Option<&Secret>,
     ) -> Result<Option<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>, Failure> {
         let (Some((chain_source, chain)), Some((key_source, key))) = (&self.chain, &self.key) else {
             return Ok(None);
         };
-        Ok(Some((pem::certificates(chain_source, chain)?, pem::private_key(key_source, key)?)))
+        Ok(Some((pem::certificates(chain_source, chain)?, pem::private_key(key_source, key, password)?)))
     }
 
     /// The authorities that are named, or else the system's.

@@ -4,11 +4,17 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use pkcs8::pkcs5::pbes2::{Kdf, ScryptParams};
+use pkcs8::{EncryptedPrivateKeyInfoRef, pkcs5};
 use regex::Regex;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::config::Pem;
+use crate::config::{Pem, Secret};
 use crate::types::Failure;
+
+/// A key says how long it takes to open, and a mirror's comes from a client. OpenSSL's defaults are 2,048 rounds of
+/// PBKDF2 and 131,072 of scrypt.
+const MAX_WORK: u64 = 1_000_000;
 
 /// It asks for no line breaks, since a properties file joins the lines of a value.
 static SECTION: LazyLock<Regex> = LazyLock::new(|| {
@@ -35,17 +41,59 @@ pub fn certificates(source: &Pem, bytes: &[u8]) -> Result<Vec<CertificateDer<'st
     if found.is_empty() { Err(lacks("certificate", source, bytes)) } else { Ok(found) }
 }
 
-pub fn private_key(source: &Pem, bytes: &[u8]) -> Result<PrivateKeyDer<'static>, Failure> {
+pub fn private_key(
+    source: &Pem,
+    bytes: &[u8],
+    password: Option<&Secret>,
+) -> Result<PrivateKeyDer<'static>, Failure> {
     let key = sections(bytes).into_iter().find(|(label, _)| label.ends_with("PRIVATE KEY"));
     let (label, body) = key.ok_or_else(|| lacks("private key", source, bytes))?;
-    if label.starts_with("ENCRYPTED") || body.starts_with("Proc-Type") {
-        return Err(Failure::new(format!("the private key in {source} is encrypted")).help(format!(
-            "decrypt it with `openssl pkey -in {} -out key.pem`, and name key.pem as the key's file",
-            shell_word(source)
-        )));
+    if body.starts_with("Proc-Type") {
+        return Err(old_cipher(source));
     }
-    PrivateKeyDer::try_from(decode(source, &body)?)
+    let mut der = decode(source, &body)?;
+    if label.starts_with("ENCRYPTED") {
+        der = decrypt(source, &der, password)?;
+    }
+    PrivateKeyDer::try_from(der)
         .map_err(|_| Failure::new(format!("{source} holds a damaged private key")).help("copy it again"))
+}
+
+fn decrypt(source: &Pem, der: &[u8], password: Option<&Secret>) -> Result<Vec<u8>, Failure> {
+    use pkcs5::Error::{NoPbes1CryptSupport, UnsupportedAlgorithm};
+    let locked = |cause: &str| {
+        Failure::new(format!("the private key in {source} {cause}"))
+            .help("give its password as ssl.key.password")
+    };
+    let key = EncryptedPrivateKeyInfoRef::try_from(der).map_err(|_| old_cipher(source))?;
+    // The library panics on a scrypt cost of 0.
+    if key.encryption_algorithm.pbes2().is_some_and(|it| !(1..=MAX_WORK).contains(&work(&it.kdf))) {
+        return Err(Failure::new(format!(
+            "the private key in {source} must take 1 to {MAX_WORK} rounds to open"
+        ))
+        .help("encrypt it again with the defaults of `openssl pkcs8 -topk8`"));
+    }
+    match key.decrypt(password.ok_or_else(|| locked("is encrypted"))?.expose()) {
+        Ok(plain) => Ok(plain.as_bytes().to_vec()),
+        Err(pkcs8::Error::EncryptedPrivateKey(NoPbes1CryptSupport | UnsupportedAlgorithm { .. })) => {
+            Err(old_cipher(source))
+        }
+        Err(_) => Err(locked("has another password")),
+    }
+}
+
+fn work(kdf: &Kdf) -> u64 {
+    let of_scrypt = |it: &ScryptParams| {
+        it.cost_parameter.saturating_mul(u64::from(it.block_size) * u64::from(it.parallelization))
+    };
+    kdf.pbkdf2().map(|it| it.iteration_count.into()).or(kdf.scrypt().map(of_scrypt)).unwrap_or(u64::MAX)
+}
+
+fn old_cipher(source: &Pem) -> Failure {
+    Failure::new(format!("the private key in {source} is encrypted, but not as PKCS#8 with AES and SHA-2")).help(format!(
+        "convert it with `openssl pkcs8 -topk8 -v2 aes256 -in {} -out key.pem`, and name key.pem as the key's file",
+        shell_word(source)
+    ))
 }
 
 fn lacks(what: &str, source: &Pem, bytes: &[u8]) -> Failure {

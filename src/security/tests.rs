@@ -161,6 +161,24 @@ fn an_unknown_user_gets_the_same_plausible_salt_from_every_node() {
 }
 
 #[test]
+fn the_first_administrator_has_the_salt_of_an_unknown_user() {
+    let (node, mut access) = (Directory::new(Some(("admin".into(), "pw".into()))), Access::default());
+    let before = node.account(&access, Scram::Sha256, "admin");
+    let set = |access: &mut Access, user: &str| {
+        let credential = Some(scram::credential(Scram::Sha256, b"salted", b"\0salt", 4097));
+        access.apply(&AccessChange::CredentialSet { user: user.into(), scram: Scram::Sha256, credential });
+    };
+    set(&mut access, "al");
+    let [admin, unknown] =
+        [&node, &Directory::new(None)].map(|it| it.account(&access, Scram::Sha256, "admin"));
+    assert_eq!((&admin.credential.salt, admin.credential.iterations), (&unknown.credential.salt, 4097));
+    assert!(scram::has_password(Scram::Sha256, &admin.credential, "pw"));
+    assert!(admin.has_password_of(&before), "a login that is under way goes on");
+    set(&mut access, "admin");
+    assert!(!node.account(&access, Scram::Sha256, "admin").has_password_of(&admin));
+}
+
+#[test]
 fn a_snapshot_keeps_users_acls_and_quotas_and_what_logins_rest_on() {
     let credential = |salt: &str| Some(scram::credential(Scram::Sha256, b"salted", salt.as_bytes(), 4096));
     let set = |user: &str, credential| AccessChange::CredentialSet {
@@ -201,6 +219,7 @@ fn a_token_needs_its_signature_issuer_audience_and_time() {
     let config = TokenConfig {
         keys_url: String::new(),
         keys_refresh: Duration::MAX,
+        keys_grace: Duration::ZERO,
         issuer: Some("idp".into()),
         audiences: vec!["kafka".into()],
         subject_claim: "sub".into(),

@@ -59,7 +59,9 @@ fn identity(
     stores: &Stores,
     provider: &CryptoProvider,
 ) -> Result<Option<Arc<SingleCertAndKey>>, Failure> {
-    let (Some((chain, key)), Some((source, key_source))) = (stores.identity()?, &config.identity) else {
+    let (Some((chain, key)), Some((source, key_source))) =
+        (stores.identity(config.key_password.as_ref())?, &config.identity)
+    else {
         return Ok(None);
     };
     let validity = Certificate::from_der(&chain[0])
@@ -124,7 +126,8 @@ pub fn client_config(config: &TlsConfig, stores: &Stores) -> Result<ClientConfig
 /// Beside the listener's authorities it trusts its own chain, and it knows its own certificate under any name.
 pub fn inside_config(config: &TlsConfig, stores: &Stores) -> Result<ClientConfig, Failure> {
     let provider = provider(config)?;
-    let (chain, _) = stores.identity()?.ok_or_else(|| unusable("there is no certificate"))?;
+    let (chain, _) =
+        stores.identity(config.key_password.as_ref())?.ok_or_else(|| unusable("there is no certificate"))?;
     let mut roots = stores.roots().map_or_else(|_| RootCertStore::empty(), Arc::unwrap_or_clone);
     let known = chain.first().cloned();
     roots.add_parsable_certificates(chain);

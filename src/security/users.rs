@@ -1,6 +1,8 @@
 //! Finds what checks a user's password. An unknown user gets a made-up credential that no password fits, so that
 //! neither the replies nor the work done tell it from a known one.
 
+use std::sync::OnceLock;
+
 use super::random;
 use super::scram::{self, ITERATIONS, SALT_LEN};
 use crate::config::{Scram, Secret};
@@ -31,9 +33,19 @@ pub struct Account {
     pub origin: Option<Origin>,
 }
 
+impl Account {
+    pub fn has_password_of(&self, earlier: &Self) -> bool {
+        // The first administrator's salt changes when the first user is stored.
+        self.credential == earlier.credential || [self.origin, earlier.origin] == [Some(Origin::Outside); 2]
+    }
+}
+
 pub struct Directory {
     /// Never stored. Once a user of this name is, that one counts.
-    admin: Option<(String, [Credential; 2])>,
+    admin: Option<(String, Secret)>,
+    /// The administrator's credentials, before any is stored and from then on. Their salts are those that the name
+    /// would get if it were unknown.
+    salted: [OnceLock<[Credential; 2]>; 2],
     /// Stands in until a credential is stored.
     model: Credential,
 }
@@ -42,21 +54,25 @@ impl Directory {
     pub fn new(admin: Option<(String, Secret)>) -> Self {
         let (salt, iterations) = (scram::fresh_text().into_bytes(), *ITERATIONS.start());
         let model = scram::credential(Scram::Sha512, &random::<64>(), &salt, iterations);
-        let admin = admin.map(|(name, password)| {
-            let credential = |scram| {
-                let salt = made_up(&model, scram, &name).salt;
-                let salted = scram::salt_password(scram, password.expose(), &salt, iterations);
-                scram::credential(scram, &salted, &salt, iterations)
-            };
-            let credentials = Scram::ALL.map(credential);
-            (name, credentials)
-        });
-        Self { admin, model }
+        let directory = Self { admin, salted: Default::default(), model };
+        directory.admin(None);
+        directory
+    }
+
+    fn admin(&self, first: Option<&Credential>) -> Option<(&str, &[Credential; 2])> {
+        let (name, password) = self.admin.as_ref()?;
+        let credential = |scram| {
+            let Credential { salt, iterations, .. } = made_up(first.unwrap_or(&self.model), scram, name);
+            let salted = scram::salt_password(scram, password.expose(), &salt, iterations);
+            scram::credential(scram, &salted, &salt, iterations)
+        };
+        Some((name, self.salted[usize::from(first.is_some())].get_or_init(|| Scram::ALL.map(credential))))
     }
 
     pub fn account(&self, access: &Access, scram: Scram, name: &str) -> Account {
-        let credential = made_up(access.first_credential.as_ref().unwrap_or(&self.model), scram, name);
-        let known = match (access.users.get(name), &self.admin) {
+        let first = access.first_credential.as_ref();
+        let credential = made_up(first.unwrap_or(&self.model), scram, name);
+        let known = match (access.users.get(name), self.admin(first)) {
             (Some(user), _) => user.credentials.get(&scram).zip(Some(Origin::Stored { since: user.since })),
             (None, Some((admin, [sha256, sha512]))) if admin == name => {
                 Some((if scram == Scram::Sha256 { sha256 } else { sha512 }, Origin::Outside))

@@ -35,7 +35,9 @@ impl Shard {
                 }
             }
             let settings_differ = image.settings_differ(&old.image);
-            if any_resized || any_deleted || settings_differ {
+            // Rights decide which topics a subscription's pattern takes.
+            let rights_differ = image.access().revision != old.image.access().revision;
+            if any_resized || any_deleted || settings_differ || rights_differ {
                 self.update_coordinators(any_deleted, settings_differ);
             }
             self.view_changed.notify();

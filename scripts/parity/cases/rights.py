@@ -26,7 +26,7 @@ from parity.access import (
 )
 from parity.batches import batch
 from parity.codec import Message
-from parity.groups import commit, committed, new_group
+from parity.groups import Consumer, commit, committed, new_group
 from parity.requests import (
     LATEST,
     codes,
@@ -182,6 +182,19 @@ def each_right_on_a_group(s: Session) -> None:
             rights = [acl(operation, GROUP, group)] if operation != WRITE else []
             with guest(s, *rights, acl(on_topic, TOPIC, topic.name)):
                 ask_about_group(s, group, topic, refusals if rights else None)
+
+
+@case
+def a_regex_takes_only_topics_that_may_be_described(s: Session) -> None:
+    topic, member = s.topic(2), Consumer(s, new_group(s))
+    s.topic(name=f"{topic.name}-hidden")
+    with guest(s, acl(READ, GROUP, member.group), acl(READ, TOPIC, topic.name)):
+        with s.unrecorded():
+            member.join(subscribed_topic_regex=f"{topic.name}.*")
+        s.until(lambda: bool(member.beat() and member.assigned), "an assignment")
+        with s.unrecorded():
+            described = s.call("ConsumerGroupDescribe", group_ids=[member.group])["groups"][0]
+        s.note(assigned=member.assigned, error_code=described["error_code"])
 
 
 def ask_about_cluster(s: Session, topic: Topic, keep: Callable[[Message], Message] | None) -> None:

@@ -3,9 +3,11 @@
 mod reading;
 mod session;
 
+use std::pin::pin;
 use std::time::Instant;
 
 use bytes::Bytes;
+use futures_util::future::select;
 use reading::{Outcome, Target};
 use session::Session;
 pub use session::Sessions;
@@ -61,6 +63,7 @@ pub async fn handle(call: Call, body: Bytes) -> Result<Reply, Hangup> {
 /// Reads once there are `min_bytes`, an error, or no more time.
 async fn poll(call: &Call, request: &Request, session: &Session) -> Vec<Outcome> {
     let deadline = deadline(request.max_wait_ms);
+    let deadline = call.visitor.expires().map_or(deadline, |end| end.min(deadline));
     let limit = call.shard.view().settings.broker().fetch_max_bytes.min(call.fetch_allowance());
     let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(limit);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(limit);
@@ -79,7 +82,8 @@ async fn poll(call: &Call, request: &Request, session: &Session) -> Vec<Outcome>
                 return outcomes;
             }
         }
-        patient = timeout_at(deadline, call.signal.raised()).await.is_some() && Instant::now() < deadline;
+        let (raised, changed) = (pin!(call.signal.raised()), pin!(call.until_rights_may_differ()));
+        patient = timeout_at(deadline, select(raised, changed)).await.is_some() && Instant::now() < deadline;
     }
 }
 

@@ -76,7 +76,7 @@ impl Context {
             (Mechanism::Scram(scram), Some((challenge, account))) => {
                 // A password that was replaced since the challenge does not count.
                 let user = &challenge.hello.user;
-                let current = self.account(scram, user).credential == account.credential;
+                let current = self.account(scram, user).has_password_of(account);
                 let last_word = challenge.verify(message, &account.credential)?.filter(|_| current);
                 Proof::by_password(user, account.origin, last_word)?
             }
@@ -129,7 +129,7 @@ impl Context {
         let ((acting_as, token), door) = (sasl::parse_bearer(message)?, &self.visitor.door);
         let (issuer, token) = (door.issuer.clone().ok_or("there is no issuer")?, token.to_owned());
         let token = door.policy.compute(move || Token::parse(&token)).await?;
-        let keys = issuer.keys_for(&token).await;
+        let keys = issuer.keys_for(&token).await?;
         let claims =
             door.policy.compute(move || token.verify(&keys, &issuer.config, Timestamp::now())).await?;
         if acting_as.is_some_and(|user| user != claims.user) {

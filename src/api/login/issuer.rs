@@ -1,4 +1,6 @@
 //! The keys of the issuer of tokens. They are fetched again when they are old, and when a token names another.
+//!
+//! While that fails the old ones count, but not for ever: one of them may have been withdrawn since.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -46,12 +48,16 @@ impl Issuer {
         self.keys.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub async fn keys_for(self: &Arc<Self>, token: &Token) -> Arc<Keys> {
+    fn have_lapsed(&self, fetched: Instant) -> bool {
+        fetched.elapsed() >= self.config.keys_refresh + self.config.keys_grace
+    }
+
+    pub async fn keys_for(self: &Arc<Self>, token: &Token) -> Result<Arc<Keys>, &'static str> {
         let (keys, fetched) = self.known();
-        let usable = keys.may_have_signed(token);
+        let usable = keys.may_have_signed(token) && !self.have_lapsed(fetched);
         // With keys that may do, only one login waits for an issuer that is slow.
         let turn = match usable {
-            true if fetched.elapsed() < self.config.keys_refresh => return keys,
+            true if fetched.elapsed() < self.config.keys_refresh => return Ok(keys),
             true => self.tried.clone().try_lock_owned().ok(),
             false => Some(self.tried.clone().lock_owned().await),
         };
@@ -65,6 +71,11 @@ impl Issuer {
             })
             .await;
         }
-        self.known().0
+        let (keys, fetched) = self.known();
+        if self.have_lapsed(fetched) {
+            Err("the issuer's keys have been out of reach for too long")
+        } else {
+            Ok(keys)
+        }
     }
 }

@@ -60,6 +60,11 @@ impl Visitor {
         self.bare_frames.get()
     }
 
+    /// When the login ends, unless it is renewed.
+    pub(super) fn expires(&self) -> Option<Instant> {
+        self.identity.borrow().as_ref()?.expires
+    }
+
     pub(super) fn identity(&self) -> Option<Rc<Identity>> {
         self.identity.borrow().clone()
     }

@@ -73,7 +73,7 @@ impl Screened for ConsumerGroupHeartbeatRequest {
         if let Err(code) = pass.group(&self.group_id).and_then(|()| topics()) {
             return Screening::Refused(refuse::consumer_group_heartbeat(code.into()));
         }
-        // A pattern may match topics that the member is not to know of.
+        // The pattern may have been resolved with another member's rights.
         Screening::amended(|pass, response: &mut ConsumerGroupHeartbeatResponse| {
             if let Some(assignment) = &mut response.assignment {
                 assignment.topic_partitions.retain(|topic| pass.sees_topic_id(topic.topic_id));

@@ -9,6 +9,7 @@ mod groups;
 mod offsets;
 mod topics;
 mod transactions;
+mod viewer;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -107,6 +108,14 @@ impl Context {
             None => Some(Rights::revoked(self.peer.ip())),
         };
         known.get_or_insert_with(|| (access.revision, work_out().map(Rc::new))).1.clone()
+    }
+
+    /// Waits for a change of ACLs or users that this connection has not yet heeded.
+    pub(super) async fn until_rights_may_differ(&self) {
+        let Some(known) = self.rights.borrow().as_ref().map(|(revision, _)| *revision) else {
+            return std::future::pending().await;
+        };
+        self.shard.until_view(|view| view.image.access().revision != known).await;
     }
 
     pub(super) fn forget_rights(&self) {

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub(super) use resolve::{of_listener, protocol};
+pub(super) use resolve::{of_listener, protocol, resolve};
 pub use secret::{Pem, Secret, read_small_file};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,7 @@ pub struct ListenerSecurity {
 pub struct TlsConfig {
     /// This side's certificate chain and its key.
     pub identity: Option<(Pem, Pem)>,
+    pub key_password: Option<Secret>,
     /// With none, one who dials trusts the system's.
     pub authorities: Option<Pem>,
     pub client_auth: ClientAuth,
@@ -88,6 +89,8 @@ pub struct SaslConfig {
 pub struct TokenConfig {
     pub keys_url: String,
     pub keys_refresh: Duration,
+    /// How much longer the keys count while they cannot be fetched.
+    pub keys_grace: Duration,
     pub issuer: Option<String>,
     /// An empty list takes any.
     pub audiences: Vec<String>,

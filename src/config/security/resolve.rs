@@ -7,7 +7,7 @@ use super::*;
 use crate::config::layers::Layers;
 use crate::config::setting::{Setting, items, quoted};
 use crate::config::table::{CONTROLLER_LISTENERS, HTTP_TLS, PROTOCOL_MAP};
-use crate::config::{Overrides, Settings};
+use crate::config::{Listener, Overrides, Settings};
 use crate::types::Failure;
 
 const LISTENER_PREFIX: &str = "listener.name.";
@@ -64,33 +64,37 @@ impl Settings {
     pub fn security(&self) -> Result<SecurityConfig, Failure> {
         let unset = Overrides::new();
         let layers = Layers { topic: None, node: &unset, cluster: &unset, at_start: &self.at_start };
-        let names = self.broker().listeners.iter().map(|listener| listener.name.clone());
-        check_owners(layers, names.clone())?;
-        let listeners = names.map(|name| Ok((name.clone(), listener(layers, &name)?)));
-        let listeners: BTreeMap<_, _> = listeners.collect::<Result<_, Failure>>()?;
-
-        let in_file = layers.optional(ADMIN_PASSWORD_FILE).map(Password::InFile);
-        let password = secret(layers, ADMIN_PASSWORD).map(Password::Given).or(in_file);
-        let admin = password.map(|password| (layers.get::<String>(ADMIN_USER), password));
-        let has_logins = |listener: &ListenerSecurity| {
-            listener.sasl.is_some()
-                || listener.tls.as_ref().is_some_and(|tls| tls.client_auth != ClientAuth::None)
-        };
-        let enforced = layers.optional::<String>(AUTHORIZER).is_some() || listeners.values().any(has_logins);
-        let mut super_users = super_users(layers)?;
-        super_users.extend(admin.iter().map(|(name, _)| format!("User:{name}")));
-        let windows = (layers.get::<u64>(QUOTA_WINDOWS) - 1).max(1);
-        Ok(SecurityConfig {
-            listeners,
-            peer_tls: peer_tls(layers)?,
-            http_tls: layers.get::<bool>(HTTP_TLS).then(|| http_tls(layers)).transpose()?,
-            acls: enforced.then(|| AclConfig { super_users, open_without_acl: layers.get(OPEN_WITHOUT_ACL) }),
-            admin,
-            max_login: layers.millis(MAX_LOGIN),
-            failure_delay: layers.millis(FAILURE_DELAY),
-            quota_burst: Duration::from_secs(windows * layers.get::<u64>(QUOTA_WINDOW)),
-        })
+        resolve(layers, &self.broker().listeners)
     }
+}
+
+pub fn resolve(layers: Layers, listeners: &[Listener]) -> Result<SecurityConfig, Failure> {
+    let names = listeners.iter().map(|listener| listener.name.clone());
+    check_owners(layers, names.clone())?;
+    let listeners = names.map(|name| Ok((name.clone(), listener(layers, &name)?)));
+    let listeners: BTreeMap<_, _> = listeners.collect::<Result<_, Failure>>()?;
+
+    let in_file = layers.optional(ADMIN_PASSWORD_FILE).map(Password::InFile);
+    let password = secret(layers, ADMIN_PASSWORD).map(Password::Given).or(in_file);
+    let admin = password.map(|password| (layers.get::<String>(ADMIN_USER), password));
+    let has_logins = |listener: &ListenerSecurity| {
+        listener.sasl.is_some()
+            || listener.tls.as_ref().is_some_and(|tls| tls.client_auth != ClientAuth::None)
+    };
+    let enforced = layers.optional::<String>(AUTHORIZER).is_some() || listeners.values().any(has_logins);
+    let mut super_users = super_users(layers)?;
+    super_users.extend(admin.iter().map(|(name, _)| format!("User:{name}")));
+    let windows = (layers.get::<u64>(QUOTA_WINDOWS) - 1).max(1);
+    Ok(SecurityConfig {
+        listeners,
+        peer_tls: peer_tls(layers)?,
+        http_tls: layers.get::<bool>(HTTP_TLS).then(|| http_tls(layers)).transpose()?,
+        acls: enforced.then(|| AclConfig { super_users, open_without_acl: layers.get(OPEN_WITHOUT_ACL) }),
+        admin,
+        max_login: layers.millis(MAX_LOGIN),
+        failure_delay: layers.millis(FAILURE_DELAY),
+        quota_burst: Duration::from_secs(windows * layers.get::<u64>(QUOTA_WINDOW)),
+    })
 }
 
 /// A misspelt prefix would leave a listener without the protection that was meant for it.
@@ -193,6 +197,7 @@ fn tls(layers: Layers, owner: &str) -> Result<TlsConfig, Failure> {
     };
     Ok(TlsConfig {
         identity: Some(identity),
+        key_password: secret(layers, KEY_PASSWORD),
         authorities,
         client_auth,
         mapping_rules: layers.get(MAPPING_RULES),
@@ -241,6 +246,7 @@ fn tokens(layers: Layers) -> Result<TokenConfig, Failure> {
     let config = TokenConfig {
         keys_url: layers.optional(JWKS_URL).ok_or_else(|| lacks(JWKS_URL, "no signature can be checked"))?,
         keys_refresh: layers.millis(JWKS_REFRESH),
+        keys_grace: layers.millis(JWKS_GRACE),
         issuer: layers.optional(ISSUER),
         audiences: layers.list(AUDIENCES),
         subject_claim: layers.get(SUBJECT_CLAIM),

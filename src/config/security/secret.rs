@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use crate::config::setting::PEM_BEGIN;
 use crate::types::Failure;
 
 /// The system's whole list of authorities is a fifth of this.
@@ -74,6 +75,10 @@ impl fmt::Display for Pem {
 }
 
 pub fn read_small_file(path: &Path) -> Result<Vec<u8>, Failure> {
+    if path.to_string_lossy().contains(PEM_BEGIN) {
+        return Err(Failure::new("PEM text is given in place of a file's name")
+            .help("save it as a file, and name that"));
+    }
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     let cause = match read {

@@ -18,6 +18,8 @@ table! {
         CHAIN = secret("ssl.keystore.certificate.chain");
         /// The private key itself, in PEM.
         KEY = secret("ssl.keystore.key");
+        /// The password of that key, if it is encrypted (PKCS#8, with AES).
+        KEY_PASSWORD = secret("ssl.key.password");
         /// A PEM file with the authorities that sign the certificates of clients and of other nodes.
         TRUSTSTORE = broker("ssl.truststore.location", Text);
         /// Those authorities themselves, in PEM.
@@ -62,6 +64,8 @@ table! {
         JWKS_URL = broker("sasl.oauthbearer.jwks.endpoint.url", Text);
         /// How old those keys may be at a login before they are fetched again.
         JWKS_REFRESH = broker("sasl.oauthbearer.jwks.endpoint.refresh.ms", long(1)).default("3600000");
+        /// How much longer they count while fetching fails. After that no token is accepted.
+        JWKS_GRACE = broker("sasl.oauthbearer.jwks.endpoint.grace.ms", long(2000)).default("21600000");
         /// The `iss` that a token must have.
         ISSUER = broker("sasl.oauthbearer.expected.issuer", Text);
         /// A token's `aud` must hold one of these.

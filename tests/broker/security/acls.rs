@@ -1,5 +1,7 @@
 //! Rights as they are given, hidden and taken away.
 
+use std::collections::BTreeSet;
+
 use kafka_protocol::messages::*;
 
 use super::*;
@@ -104,4 +106,65 @@ fn a_listener_without_logins_beside_one_with_them_is_anonymous() {
     assert_eq!(broker.connect().produce("t", 0, batch("v")), Err(DENIED));
     ok(&broker, &format!("acl allow ANONYMOUS write --topic t {ADMIN} -b {}", broker.addresses()[1]));
     assert_eq!(broker.connect().produce("t", 0, batch("v")), Ok(0));
+}
+
+#[test]
+fn a_waiting_fetch_ends_with_its_right_and_with_its_login() {
+    let broker = with_logins(&[]);
+    create_user(&broker, "al");
+    ok(&broker, &format!("topic create t {ADMIN}"));
+    ok(&broker, &format!("acl allow al read --topic t {ADMIN}"));
+    let mut al = connect_as(&broker, "al");
+    al.send(&long_poll("t", [(0, 0)])).unwrap();
+    ok(&broker, &format!("acl allow al read --topic other {ADMIN}"));
+    assert!(al.is_silent());
+    ok(&broker, &format!("acl delete al {ADMIN}"));
+    assert_eq!(fetched(al.receive::<FetchRequest>().unwrap()), [Err(DENIED)]);
+
+    let broker = with_logins(&["connections.max.reauth.ms=3000"]);
+    ok(&broker, &format!("topic create t {ADMIN}"));
+    let mut admin = connect_as(&broker, "admin");
+    assert_eq!(fetched(admin.call(&long_poll("t", [(0, 0)]))), [Ok(Default::default())]);
+    assert!(admin.is_cut_off());
+}
+
+#[test]
+fn a_pattern_takes_only_the_topics_that_its_member_may_describe() {
+    let broker = with_logins(&[]);
+    create_user(&broker, "al");
+    let [open, hidden] =
+        ["log-open", "log-hidden"].map(|topic| connect_as(&broker, "admin").create_topic(topic, 1, &[]).0);
+    ok(&broker, &format!("acl allow al read --topic log-open --group g {ADMIN}"));
+    let (mut al, mut epoch, mut owned) = (connect_as(&broker, "al"), 0, Vec::new());
+    let mut settles_on = |wanted: &[uuid::Uuid]| {
+        let wanted = BTreeSet::from_iter(wanted.iter().copied());
+        wait_until("the group is stable with just those topics", || {
+            let holding = |&id| {
+                consumer_group_heartbeat_request::TopicPartitions::default()
+                    .with_topic_id(id)
+                    .with_partitions(vec![0])
+            };
+            let beat = ConsumerGroupHeartbeatRequest::default()
+                .with_group_id(text("g").into())
+                .with_member_id(text("m"))
+                .with_member_epoch(epoch)
+                .with_rebalance_timeout_ms(60_000)
+                .with_subscribed_topic_regex(Some(text("log-.*")))
+                .with_topic_partitions(Some(owned.iter().map(holding).collect()));
+            let reply = al.call(&beat);
+            let Some(assignment) = reply.assignment else { return false };
+            epoch = reply.member_epoch;
+            owned = assignment.topic_partitions.iter().map(|topic| topic.topic_id).collect();
+            let describe = ConsumerGroupDescribeRequest::default().with_group_ids(vec![text("g").into()]);
+            let group = al.call(&describe).groups.remove(0);
+            let held = group.members.iter().flat_map(|member| &member.assignment.topic_partitions);
+            group.group_state == text("Stable")
+                && BTreeSet::from_iter(held.map(|topic| topic.topic_id)) == wanted
+        });
+    };
+    settles_on(&[open]);
+    ok(&broker, &format!("acl allow al describe --topic log-hidden {ADMIN}"));
+    settles_on(&[open, hidden]);
+    ok(&broker, &format!("acl deny al all --topic log-open {ADMIN}"));
+    settles_on(&[hidden]);
 }

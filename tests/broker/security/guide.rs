@@ -7,7 +7,6 @@ use std::process::Child;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::*;
-use crate::harness::cluster::Cluster;
 use crate::harness::requests::batch;
 use crate::harness::wait_for;
 
@@ -62,35 +61,4 @@ fn the_guide_leads_from_an_open_node_to_a_secured_cluster() {
 
     let plain = run(&open, &format!("topic list -b {host}:19093"), b"");
     assert!(String::from_utf8_lossy(&plain.stderr).contains("it speaks TLS"), "nodes use TLS: {plain:?}");
-}
-
-#[test]
-fn a_node_whose_certificate_is_not_trusted_cannot_join() {
-    let mut cluster =
-        Cluster::unstarted(3, 2, &["security.inter.broker.protocol=SSL", "ssl.client.auth=required"]);
-    tls::authority(&cluster[1], "ca");
-    tls::authority(&cluster[1], "other");
-    let issue = |cluster: &Cluster, id, signer| {
-        tls::certificate(&cluster[1], &format!("node-{id}"), signer, "/CN=node", "IP:127.0.0.1", 1)
-    };
-    for (id, signer) in [(1, "ca"), (2, "ca"), (3, "other")] {
-        let (store, trusted) = (issue(&cluster, id, signer), cluster[1].home.path().join("ca.pem"));
-        cluster[id].set(&format!("ssl.keystore.location={store}"));
-        cluster[id].set(&format!("ssl.truststore.location={}", trusted.display()));
-    }
-    cluster.start(1..=2);
-    cluster[3].spawn();
-    cluster[3].await_start().expect_err("the node does not start");
-    assert_logs(&cluster[3], "it does not trust the authority of our certificate");
-    assert_logs(&cluster[1], "TLS failed: its certificate is not signed by a trusted authority");
-    assert_eq!(cluster[1].connect().metadata().brokers.len(), 2);
-    issue(&cluster, 3, "ca");
-    cluster[3].start();
-    wait_until("the node joins", || cluster[1].connect().metadata().brokers.len() == 3);
-
-    // Frames far larger than a TLS record cross the streams between nodes.
-    let lines = format!("{}\n", "x".repeat(700_000)).repeat(8);
-    ok(&cluster[1], "topic create t --replicas 3 --set min.insync.replicas=3");
-    ok_with(&cluster[1], "produce t", lines.as_bytes());
-    assert!(ok(&cluster[1], "consume t") == lines);
 }

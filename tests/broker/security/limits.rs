@@ -86,6 +86,23 @@ fn an_address_has_a_limited_number_of_connections() {
 }
 
 #[test]
+fn changes_of_users_quotas_and_settings_are_logged_with_who_and_from_where() {
+    let broker = with_logins(&[]);
+    create_user(&broker, "al");
+    assert_logs(&broker, r#"set the Sha512 password of the user "al""#);
+    let mut admin = connect_as(&broker, "admin");
+    let by = format!(r#"changed by "User:admin" at {}:"#, admin.stream.local_addr().unwrap());
+    set_rate(&mut admin, "al", "producer_byte_rate", Some(1000.0));
+    assert_logs(&broker, &format!("{by} set the quota"));
+    admin.alter(None, "log.retention.ms=1000").unwrap();
+    assert_logs(&broker, &format!("{by} edited the settings of Cluster"));
+    for secret in ["admin.password", "ssl.key.password", "sasl.jaas.config"] {
+        assert!(!admin.alter(None, &format!("{secret}=hunter2")).unwrap_err().contains("hunter2"));
+    }
+    assert!(!broker.log().contains("hunter2"));
+}
+
+#[test]
 fn a_flood_of_denials_is_logged_at_a_bounded_rate_and_as_text() {
     let broker = with_logins(&[]);
     create_user(&broker, "al");

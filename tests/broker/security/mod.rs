@@ -7,6 +7,7 @@ mod guide;
 mod limits;
 mod logins;
 mod mirrors;
+mod peers;
 mod samples;
 mod scraping;
 mod tls;
@@ -30,6 +31,14 @@ impl Spoken for SaslHandshakeRequest {
 
 impl Spoken for SaslAuthenticateRequest {
     const VERSION: i16 = 2;
+}
+
+impl Spoken for ConsumerGroupHeartbeatRequest {
+    const VERSION: i16 = 1;
+}
+
+impl Spoken for ConsumerGroupDescribeRequest {
+    const VERSION: i16 = 1;
 }
 
 /// One listener with logins and no TLS, where raw frames can be sent.

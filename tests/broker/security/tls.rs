@@ -147,11 +147,17 @@ fn a_store_that_cannot_be_used_stops_the_start_with_the_cure() {
     let home = broker.home.path().to_owned();
     openssl(&home, "pkcs12 -export -in new.crt -inkey new.key -passout pass:p -out node.p12");
     openssl(&home, "pkey -in new.key -aes128 -passout pass:p -out locked.key");
+    openssl(&home, "pkcs8 -topk8 -in new.key -v1 PBE-SHA1-3DES -passout pass:p -out des.key");
+    openssl(&home, "ec -in new.key -aes128 -passout pass:p -out traditional.key");
+    openssl(&home, "pkcs8 -topk8 -in new.key -iter 1000001 -passout pass:p -out slow.key");
     write(&broker, "node.jks", [0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2]);
     for (key, cause, cure) in [
         ("node.p12", "PKCS#12", "openssl pkcs12 -in '/"),
         ("node.jks", "Java key store", "keytool -importkeystore"),
-        ("locked.key", "is encrypted", "openssl pkey"),
+        ("locked.key", "is encrypted", "ssl.key.password"),
+        ("slow.key", "rounds to open", "openssl pkcs8 -topk8"),
+        ("des.key", "not as PKCS#8 with AES", "openssl pkcs8 -topk8"),
+        ("traditional.key", "not as PKCS#8 with AES", "openssl pkcs8 -topk8"),
         ("ca.key", "does not belong", "the key that the certificate was made for"),
         ("ca.pem", "holds no private key", "BEGIN PRIVATE KEY"),
         ("missing", "cannot read", "check the path"),
@@ -161,7 +167,26 @@ fn a_store_that_cannot_be_used_stops_the_start_with_the_cure() {
     }
     // As a properties file gives it, with its lines joined.
     let key = std::fs::read_to_string(home.join("new.key")).unwrap().replace('\n', " ");
+    broker.set(&format!("ssl.key.location={key}"));
+    broker.assert_refuses("in place of a file's name", "save it");
+    assert!(!broker.log().contains("PRIVATE KEY"));
     broker.set(&format!("ssl.keystore.key={key}"));
     broker.start();
     ok(&broker, "topic list --tls-ca=ca.pem");
+}
+
+#[test]
+fn an_encrypted_key_opens_with_its_password_on_both_sides() {
+    let mut broker = unstarted_with_tls(&["ssl.client.auth=required"]);
+    let home = broker.home.path().to_owned();
+    openssl(&home, "pkcs8 -topk8 -v2 aes256 -in new.key -passout pass:right -out locked.key");
+    broker.set(&format!("ssl.key.location={}", home.join("locked.key").display()));
+    broker.set("super.users=User:CN=node");
+    broker.set("ssl.key.password=hunter2");
+    broker.assert_refuses("has another password", "ssl.key.password");
+    assert!(!broker.log().contains("hunter2"));
+    broker.set("listener.name.plaintext.ssl.key.password=right");
+    broker.start();
+    write(&broker, "client", "ssl.key.password=right");
+    ok(&broker, "acl list --tls-ca=ca.pem --tls-cert=new.crt --tls-key=locked.key --client-config=client");
 }

@@ -58,17 +58,22 @@ fn serve(document: Arc<Mutex<Value>>) -> String {
     url
 }
 
-#[test]
-fn tokens_are_checked_against_the_keys_that_the_issuer_has_now() {
-    let (old, new, document) = (Key::new("old"), Key::new("new"), Arc::new(Mutex::new(Value::Null)));
-    let url = serve(document.clone());
-    let broker = with_logins(&[
+fn trusting(url: &str, settings: &[&str]) -> Broker {
+    let usual = [
         "sasl.enabled.mechanisms=OAUTHBEARER",
         &format!("sasl.oauthbearer.jwks.endpoint.url={url}"),
         "sasl.oauthbearer.expected.issuer=idp",
         "sasl.oauthbearer.expected.audience=kafka",
         "super.users=User:al",
-    ]);
+    ];
+    with_logins(&[&usual, settings].concat())
+}
+
+#[test]
+fn tokens_are_checked_against_the_keys_that_the_issuer_has_now() {
+    let (old, new, document) = (Key::new("old"), Key::new("new"), Arc::new(Mutex::new(Value::Null)));
+    let url = serve(document.clone());
+    let broker = trusting(&url, &[]);
     assert_logs(&broker, "cannot fetch the keys");
     *document.lock().unwrap() = old.document();
     let with = |token: String| format!("acl list --token-file={}", write(&broker, "token", token + "\n"));
@@ -98,4 +103,32 @@ fn tokens_are_checked_against_the_keys_that_the_issuer_has_now() {
         run(&broker, "acl list --client-config=grant", b"").status.success()
     });
     fails(&broker, &with(old.token("kafka", 600)), "none of the issuer's keys");
+}
+
+#[test]
+fn keys_that_cannot_be_fetched_count_only_for_a_while() {
+    let key = Key::new("only");
+    let document = Arc::new(Mutex::new(key.document()));
+    let url = serve(document.clone());
+    let [patient, strict] = [3_600_000, 2000].map(|grace| {
+        let grace = format!("sasl.oauthbearer.jwks.endpoint.grace.ms={grace}");
+        trusting(&url, &["sasl.oauthbearer.jwks.endpoint.refresh.ms=1", &grace])
+    });
+    let list = format!("acl list --token-file={}", write(&strict, "token", key.token("kafka", 600)));
+    *document.lock().unwrap() = Value::Null;
+    wait_until("the keys lapse", || !run(&strict, &list, b"").status.success());
+    fails(&strict, &list, "out of reach for too long");
+    ok(&patient, &list);
+    assert_logs(&patient, "cannot fetch the keys");
+    *document.lock().unwrap() = key.document();
+    wait_until("the keys are back", || run(&strict, &list, b"").status.success());
+}
+
+#[test]
+fn keys_may_come_from_a_file() {
+    let (key, folder) = (Key::new("only"), tempfile::tempdir().unwrap());
+    let keys = folder.path().join("keys.json");
+    std::fs::write(&keys, key.document().to_string()).unwrap();
+    let broker = trusting(&format!("file://{}", keys.display()), &[]);
+    ok(&broker, &format!("acl list --token-file={}", write(&broker, "token", key.token("kafka", 600))));
 }
