@@ -13,18 +13,20 @@ import sys
 from collections.abc import Generator
 from dataclasses import asdict
 from pathlib import Path
+from typing import get_args
 
 from comparison.arena import Arena
 from comparison.contender import KAFKA_FLAGS, Contender
 from comparison.setup import GIB, METHOD, SPARE_DISK_BYTES, Setup
 from harness import CACHE, HarnessError, kafka_classpath, newest_java, penstock_binary, run_script
-from suite.loads import LOADS
+from suite.loads import BENCH, LOADS, TOOLS
 from suite.page import render
-from suite.plan import PARTITIONS, Test, plan
+from suite.plan import PARTITIONS, Section, Test, plan
 from suite.results import Report, describe_machine, measure, memory_bytes
 from suite.site import Site
 
 RECORDS, FULL_RECORDS = 5_000_000, 50_000_000
+LOAD_FLAGS = {"bench": BENCH, "tools": TOOLS}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -35,6 +37,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     size.add_argument("--records", type=int, default=RECORDS, help="in each test (default: %(default)s)")
     parser.add_argument("--stored-gib", type=float, help="where the test of stored data ends")
+    parser.add_argument("--load", choices=LOAD_FLAGS, help="run the tests in this way only")
+    parser.add_argument("--section", action="append", choices=get_args(Section), help="run only these tests")
     parser.add_argument("--steps", type=int, default=8, help="the points in the test of stored data")
     parser.add_argument("--brokers", metavar="HOST:PORT,...", help="measure this cluster, and start none")
     parser.add_argument("--replicas", type=int, choices=(1, 2, 3), default=3, help="also the nodes to start")
@@ -106,6 +110,7 @@ def run_test(site: Site, load: str, test: Test, report: Report) -> None:
 def main() -> int:
     arguments = parse_arguments()
     tests = plan(arguments.records, arguments.replicas, int(arguments.stored_gib * GIB), arguments.steps)
+    tests = [test for test in tests if test.section in (arguments.section or [test.section])]
     needed = max(test.step_bytes * test.steps for test in tests)
     binary = penstock_binary(release=True)
     kafka_classpath()
@@ -114,7 +119,7 @@ def main() -> int:
     try:
         with contextlib.closing(sites(arguments, binary, needed)) as each_site:
             for site in each_site:
-                for load in LOADS:
+                for load in [LOAD_FLAGS[arguments.load]] if arguments.load else LOADS:
                     for test in tests:
                         run_test(site, load, test, report)
         report.is_finished = True

@@ -16,7 +16,7 @@ from pathlib import Path
 from comparison.contender import Contender
 from comparison.report import Line, Report, table
 from comparison.row import Result, Row
-from comparison.rows import ROWS
+from comparison.rows import ROWS, TARGETS, VARIATIONS
 from comparison.setup import METHOD, Pace, Setup
 from comparison.venue import Venue
 from harness import CACHE, HarnessError, penstock_binary, run_script
@@ -24,7 +24,10 @@ from harness import CACHE, HarnessError, penstock_binary, run_script
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)} (default: all)")
+    parser.add_argument(
+        "rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)} (default: those with targets)"
+    )
+    parser.add_argument("--variations", action="store_true", help="run the rows that vary the others' shapes")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     parser.add_argument("--dir", type=Path, default=CACHE, help="where the brokers keep their data")
     parser.add_argument(
@@ -38,6 +41,7 @@ def parse_arguments() -> argparse.Namespace:
         choices=[contender.value for contender in Contender],
         help="measure only this; may be repeated",
     )
+    quick.add_argument("--shards", type=int, default=1, help="the broker's cores")
     quick.add_argument("--seconds", type=float, default=METHOD.seconds, help="the length of a round")
     quick.add_argument("--rounds", type=int, default=METHOD.rounds, help="how many are measured")
     quick.add_argument("--warm-ups", type=int, default=METHOD.warm_ups, help="the most that come before")
@@ -45,8 +49,11 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.rows if name not in ROWS]:
         parser.error(f"there is no row {unknown[0]!r}: choose from {', '.join(ROWS)}")
-    if min(arguments.seconds, arguments.rounds, arguments.gib) <= 0 or arguments.warm_ups < 0:
-        parser.error("--seconds, --rounds and --gib must be above 0, and --warm-ups at least 0")
+    if (
+        min(arguments.seconds, arguments.rounds, arguments.gib, arguments.shards) <= 0
+        or arguments.warm_ups < 0
+    ):
+        parser.error("--shards, --seconds, --rounds and --gib must be above 0, and --warm-ups at least 0")
     return arguments
 
 
@@ -72,15 +79,17 @@ def main() -> int:
     arguments = parse_arguments()
     contenders = [each for each in Contender if each.value in (arguments.only or [each.value])]
     pace = Pace(arguments.seconds, arguments.rounds, arguments.warm_ups, arguments.gib)
-    setup = Setup.for_this_machine(pace, arguments.dir, penstock_binary(release=True))
+    setup = Setup.for_this_machine(pace, arguments.dir, penstock_binary(release=True), arguments.shards)
     # This script and the load that it starts stay off the broker's core.
     os.sched_setaffinity(0, {setup.load_cpu})
 
-    report = Report(setup, is_whole=pace == METHOD and contenders == list(Contender))
+    report = Report(setup, is_whole=(pace, arguments.shards) == (METHOD, 1) and contenders == list(Contender))
     arguments.save.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.closing(Venue(setup, shares_kafka=not arguments.fresh)) as venue:
-        for name in arguments.rows or ROWS:
-            measure(ROWS[name], contenders, venue, report)
+        for row in [ROWS[name] for name in arguments.rows] or (
+            VARIATIONS if arguments.variations else TARGETS
+        ):
+            measure(row, contenders, venue, report)
             arguments.save.write_text(json.dumps(report.as_json()))
     print(json.dumps(report.as_json()) if arguments.json else report.page())
     return 1 if report.failures or any(line.misses for line in report.lines) else 0

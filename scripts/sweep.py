@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from comparison.arena import Arena
 from comparison.contender import Contender
 from comparison.setup import GIB, METHOD, Setup
+from comparison.venue import Venue
 from harness import CACHE, HarnessError, penstock_binary, run_script
 from suite.markup import colour, facts, heading, page, panels, picture, table
 from suite.results import describe_machine, memory_bytes
@@ -90,17 +90,23 @@ def restored(vm: Path) -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def measure(broker: str, ratios: str, setup: Setup, arguments: argparse.Namespace) -> Point:
-    """On a new broker, since Penstock reads the thresholds when it starts."""
+def latency_bytes(arguments: argparse.Namespace) -> int:
+    return int(arguments.rate * arguments.seconds * 1100)
+
+
+def measure(broker: str, ratios: str, venue: Venue, arguments: argparse.Namespace) -> Point:
+    """Penstock starts anew, since it reads the thresholds when it starts. Kafka stays warm."""
     size = int(arguments.gib * GIB)
-    with BROKERS[broker].cluster(setup, 1, {}) as cluster:
-        site = Site.of(broker, Arena(cluster, setup))
-        site.warm_up(arguments.warm_ups, 1, min(size, setup.round_bytes))
+    with venue.shared(BROKERS[broker], 1, {}) as arena:
+        site = Site.of(broker, arena)
+        site.warm_up(arguments.warm_ups, 1, min(size, venue.setup.round_bytes))
         with site.topic(1) as topic:
-            flags = ("bench", "bulk", f"--topic={topic.name}", f"--max-bytes={size}")
+            flags: tuple[str, ...] = ("bench", "bulk", f"--topic={topic.name}", f"--max-bytes={size}")
             bulk, _ = site.timed(lambda: site.penstock(*flags), size)
         pace = (f"--rate={arguments.rate}", f"--duration={arguments.seconds}s")
-        latency = site.penstock("bench", "latency", *pace)["latency_ms"]
+        with site.topic(1) as topic:
+            flags = ("bench", "latency", f"--topic={topic.name}", *pace)
+            latency = site.timed(lambda: site.penstock(*flags), latency_bytes(arguments))[0]["latency_ms"]
     return Point(broker, ratios, bulk["bytes_per_second"] / 1e6, latency["p99"], latency["p999"])
 
 
@@ -123,7 +129,7 @@ def render(points: list[Point], about: dict[str, str]) -> str:
 def main() -> int:
     arguments = parse_arguments()
     setup = Setup.for_this_machine(METHOD, arguments.dir, penstock_binary(release=True))
-    largest = max(int(arguments.gib * GIB), arguments.rate * arguments.seconds * 1100)
+    largest = max(int(arguments.gib * GIB), latency_bytes(arguments))
     replace(setup, round_bytes=largest).check_space()
     vm = arguments.root / "proc/sys/vm"
     about = describe_machine(setup.binary) | {
@@ -134,12 +140,12 @@ def main() -> int:
     arguments.out.mkdir(parents=True, exist_ok=True)
     os.sched_setaffinity(0, {setup.load_cpu})
     points = []
-    with restored(vm):
+    with restored(vm), contextlib.closing(Venue(setup, shares_kafka=True)) as venue:
         for ratios in arguments.ratios:
             for name, value in zip(THRESHOLDS, ratios.split(":"), strict=True):
                 (vm / f"{name}_ratio").write_text(f"{value}\n")
             for broker in BROKERS:
-                points.append(measure(broker, ratios, setup, arguments))
+                points.append(measure(broker, ratios, venue, arguments))
                 print(points[-1], file=sys.stderr)
             report = {"run": about, "points": [asdict(point) for point in points]}
             (arguments.out / "report.json").write_text(json.dumps(report, indent=1))

@@ -82,12 +82,18 @@ class Arena:
         wait_until(lambda: not self.folders(topic), f"the files of {topic.name} to go", 120, interval=0.1)
 
     def lasting_topic(self, partitions: int) -> Topic:
-        """One topic for all rounds of a row that writes no records. It goes when `row_scope` is left."""
+        """One topic for all rounds of a row. It goes when `row_scope` is left."""
         if self._lasting is None:
             self._lasting = self.row_scope.enter_context(self.topic(partitions))
             # This waits until the broker has made every partition.
             self.penstock("topic", "describe", self._lasting.name)
         return self._lasting
+
+    def stored_topic(self) -> Topic:
+        """One topic full of `seed`'s records for all rounds of a row. It goes when `row_scope` is left."""
+        if self._lasting is None:
+            self.bench("seed", self.lasting_topic(6), f"--max-bytes={self.setup.stored_bytes}")
+        return self.lasting_topic(6)
 
     def folders(self, topic: Topic) -> list[Path]:
         """Kafka names a partition's folder for the topic, and Penstock for the topic's id."""
@@ -104,7 +110,7 @@ class Arena:
         """The load's result, and the broker's CPU time from its start until a second after its end."""
         before = self.meter.cpu()
         result = load()
-        self.meter.check_confined_to(self.setup.broker_cpu)
+        self.meter.check_confined_to(self.setup.broker_cpus)
         time.sleep(0 if self.is_warming else AFTERMATH)
         return result, self.meter.cpu() - before
 
@@ -115,6 +121,7 @@ class Arena:
         growth: int = 1,
         flags: Sequence[str] = (),
         brokers: str | None = None,
+        beside: contextlib.AbstractContextManager[object] | None = None,
     ) -> tuple[Any, Cpu]:
         """One timed round that writes, under the ballast. A node stores `growth` bytes for each one sent."""
         copies, size = len(self.cluster.nodes) * growth, self.setup.round_bytes
@@ -122,7 +129,10 @@ class Arena:
             # Touching memory is slow, so there is only as much as a broker that gets faster may need.
             size = min(size, int(3 * self._fastest_writing * self.seconds) * copies + (256 << 20))
         self.settle()
-        with contextlib.nullcontext() if self.is_warming else ballast(size):
+        with (
+            contextlib.nullcontext() if self.is_warming else ballast(size),
+            beside or contextlib.nullcontext(),
+        ):
             limits = (self.duration, f"--max-bytes={size // copies}")
             report, cpu = self.timed(lambda: self.bench(workload, topic, *limits, *flags, brokers=brokers))
         self._fastest_writing = max(self._fastest_writing or 0, report["bytes_per_second"])

@@ -40,16 +40,18 @@ class Contender(Enum):
     """Syncs what `acks=all` acknowledges, where Kafka does not. It is reported, and has no target."""
 
     def cluster(self, setup: Setup, size: int, settings: Mapping[str, str]) -> Cluster:
-        """Not yet started. All its nodes share one core."""
-        cpu, parent, binary = setup.broker_cpu, setup.folder, setup.binary
+        """Not yet started. All its nodes share the broker's cores."""
+        cpus, parent, binary = setup.broker_cpus, setup.folder, setup.binary
         if self is Contender.KAFKA:
             own = KAFKA_SETTINGS | (KAFKA_CLUSTER_SETTINGS if size > 1 else {})
             settings = {**SHARED_SETTINGS, **own, **settings}
             if size == 1:
-                return Cluster([Kafka(settings, cpu=cpu, parent=parent, jvm_flags=KAFKA_FLAGS)])
-            return Cluster.of_kafka(settings, size=size, cpu=cpu, parent=parent, jvm_flags=KAFKA_FLAGS)
+                return Cluster([Kafka(settings, cpus=cpus, parent=parent, jvm_flags=KAFKA_FLAGS)])
+            return Cluster.of_kafka(settings, size=size, cpus=cpus, parent=parent, jvm_flags=KAFKA_FLAGS)
         own = {"write.caching": "true"} if self is Contender.PENSTOCK else {}
         settings = {**SHARED_SETTINGS, **own, **settings}
         if size == 1:
-            return Cluster([Penstock(settings, cpu=cpu, parent=parent, cores=1, binary=binary)])
-        return Cluster.of_penstock(settings, size=size, cpu=cpu, parent=parent, cores=1, binary=binary)
+            return Cluster([Penstock(settings, cpus=cpus, parent=parent, cores=len(cpus), binary=binary)])
+        return Cluster.of_penstock(
+            settings, size=size, cpus=cpus, parent=parent, cores=len(cpus), binary=binary
+        )

@@ -72,14 +72,14 @@ class Meter:
 
         wait_until(is_idle, "the broker to go idle", timeout=180)
 
-    def check_confined_to(self, cpu: int) -> None:
+    def check_confined_to(self, cpus: Sequence[int]) -> None:
         """io_uring's workers do not inherit an affinity, and would give their broker a second core."""
         for thread in self._threads():
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                if (allowed := os.sched_getaffinity(int(thread.name))) != {cpu}:
+                if not (allowed := os.sched_getaffinity(int(thread.name))) <= set(cpus):
                     name = (thread / "comm").read_text().strip()
                     raise HarnessError(
-                        f"the broker's thread {name} may run on CPUs {allowed}, not only {cpu}"
+                        f"the broker's thread {name} may run on CPUs {allowed}, not only {cpus}"
                     )
 
     def _threads(self) -> list[Path]:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from comparison.arena import Round
 from comparison.contender import Contender
 from comparison.row import Figure, Result
+from comparison.rows import ROWS, VARIATIONS
 from comparison.setup import Setup
 
 BUSY = Figure("peak MB of a shard", limit=256)
@@ -89,17 +90,18 @@ class Report:
 
     @property
     def lines(self) -> list[Line]:
-        """With `busy` last: Penstock's largest peak in any row, with or without syncing. It has one shard."""
+        """With `busy` last: Penstock's largest peak in any row but the variations, syncing or not."""
         peaks = [
             (result.peak_resident_bytes, line.row)
             for line in self.measured
+            if ROWS[line.row] not in VARIATIONS
             for contender, result in line.results.items()
             if contender is not Contender.KAFKA and result.peak_resident_bytes is not None
         ]
         if not peaks:
             return self.measured
         peak, row = max(peaks)
-        result = Result.of([Round({BUSY.name: peak / 1e6})], peak)
+        result = Result.of([Round({BUSY.name: peak / 1e6 / len(self.setup.broker_cpus)})], peak)
         return [*self.measured, Line("busy", BUSY, {Contender.PENSTOCK: result}, note=f"in {row}")]
 
     @property

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -38,21 +39,24 @@ class Setup:
     pace: Pace
     binary: Path
     folder: Path
-    broker_cpu: int
+    broker_cpus: Sequence[int]
+    """One for each of Penstock's shards."""
     load_cpu: int
     round_bytes: int
 
     @classmethod
-    def for_this_machine(cls, pace: Pace, folder: Path, binary: Path) -> Self:
+    def for_this_machine(cls, pace: Pace, folder: Path, binary: Path, shards: int = 1) -> Self:
         cpus = sorted(os.sched_getaffinity(0))
-        if len(cpus) < 2:
-            raise HarnessError("the comparison needs two cores: one for the broker and one for the load")
+        if len(cpus) < max(2, shards):
+            raise HarnessError("the comparison needs a core for each shard, and at least two")
         # Half is left, or the ballast would push the kernel into reclaiming and throttling writes.
         memory = (kernel_bytes(Path("/proc/meminfo"), "MemAvailable") - PROCESS_BYTES) // 2
         if memory < GIB // 2:
             raise HarnessError("the comparison needs 4 GiB of available memory")
         folder.mkdir(parents=True, exist_ok=True)
-        setup = cls(pace, binary, folder.resolve(), cpus[0], cpus[1], min(int(pace.gib * GIB), memory))
+        # Where no core is left for the load, it shares the last shard's.
+        load_cpu = cpus[min(shards, len(cpus) - 1)]
+        setup = cls(pace, binary, folder.resolve(), cpus[:shards], load_cpu, min(int(pace.gib * GIB), memory))
         setup.check_space()
         return setup
 
@@ -74,6 +78,7 @@ class Setup:
         return {
             **machine,
             "kafka": KAFKA_VERSION,
+            "shards": len(self.broker_cpus),
             **asdict(self.pace),
             "gib": round(self.round_bytes / GIB, 2),
         }

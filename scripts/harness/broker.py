@@ -9,7 +9,7 @@ import struct
 import subprocess
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -42,10 +42,10 @@ class Broker(ABC):
 
     name: ClassVar[str]
 
-    def __init__(self, settings: Mapping[str, str] | None, cpu: int | None, parent: Path | None) -> None:
+    def __init__(self, settings: Mapping[str, str] | None, cpus: Sequence[int], parent: Path | None) -> None:
         self.settings = dict(settings or {})
-        self.cpu = cpu
         self.variables: dict[str, str] = {}
+        self.cpus = cpus
         self.host = LOOPBACK
         self.port = free_port()
         self.address = f"{LOOPBACK}:{self.port}"
@@ -89,7 +89,7 @@ class Broker(ABC):
         self.await_answer()
 
     def launch(self) -> None:
-        command = pinned(self.prepare(), self.cpu)
+        command = pinned(self.prepare(), self.cpus)
         if shutil.which(command[0]) is None:
             raise HarnessError(f"{command[0]} is not installed")
         with self.log_file.open("ab") as log:

@@ -27,7 +27,7 @@ class Cluster:
         settings: Mapping[str, str] | None = None,
         *,
         size: int = 3,
-        cpu: int | None = None,
+        cpus: Sequence[int] = (),
         parent: Path | None = None,
         cores: int = 2,
         binary: Path | None = None,
@@ -37,7 +37,7 @@ class Cluster:
 
         def node(node_id: int) -> Broker:
             flags = (f"--node-id={node_id}", f"--peer-listen={peers[node_id]}", f"--peers={voters}")
-            made = Penstock(settings, cpu=cpu, parent=parent, cores=cores, binary=binary, arguments=flags)
+            made = Penstock(settings, cpus=cpus, parent=parent, cores=cores, binary=binary, arguments=flags)
             (made.folder / "peer.secret").write_text(secret)
             made.settings["peer.secret.file"] = str(made.folder / "peer.secret")
             return made
@@ -50,7 +50,7 @@ class Cluster:
         settings: Mapping[str, str] | None = None,
         *,
         size: int = 3,
-        cpu: int | None = None,
+        cpus: Sequence[int] = (),
         parent: Path | None = None,
         jvm_flags: tuple[str, ...] = ("-Xmx512m",),
     ) -> Self:
@@ -64,7 +64,7 @@ class Cluster:
         }
 
         def node(node_id: int) -> Broker:
-            kafka = Kafka(shared | {"node.id": str(node_id)}, cpu=cpu, parent=parent, jvm_flags=jvm_flags)
+            kafka = Kafka(shared | {"node.id": str(node_id)}, cpus=cpus, parent=parent, jvm_flags=jvm_flags)
             kafka.cluster_id, kafka.controller = cluster_id, peers[node_id]
             return kafka
 

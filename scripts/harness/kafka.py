@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import tempfile
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.broker import LOOPBACK, Broker, free_port
@@ -103,6 +103,13 @@ def tool_command(tool: str, *arguments: str | Path) -> list[str | Path]:
     return [newest_java(), *TOOL_FLAGS, *COMMON_FLAGS, "-cp", kafka_classpath(), main_class, *arguments]
 
 
+def load_command(tool: str, *arguments: str) -> list[str | Path]:
+    """As `tool_command`, for one that makes load, and so needs the optimising compiler."""
+    # The locale fixes how numbers are printed.
+    flags = ["-Xmx512m", "-Duser.language=en", "-Duser.country=US", *COMMON_FLAGS]
+    return [newest_java(), *flags, "-cp", kafka_classpath(), f"org.apache.kafka.tools.{tool}", *arguments]
+
+
 def run_tool(
     tool: str, *arguments: str | Path, stdin: str = "", timeout: float = 300, check: bool = True
 ) -> subprocess.CompletedProcess[str]:
@@ -123,11 +130,11 @@ class Kafka(Broker):
         self,
         settings: Mapping[str, str] | None = None,
         *,
-        cpu: int | None = None,
+        cpus: Sequence[int] = (),
         parent: Path | None = None,
         jvm_flags: tuple[str, ...] = ("-Xmx512m",),
     ) -> None:
-        super().__init__(settings, cpu, parent)
+        super().__init__(settings, cpus, parent)
         self.jvm_flags = jvm_flags
         self.cluster_id = new_cluster_id()
         self.controller = f"{LOOPBACK}:{free_port()}"

@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.broker import LOOPBACK, Broker, free_port
@@ -34,14 +34,14 @@ class Penstock(Broker):
         self,
         settings: Mapping[str, str] | None = None,
         *,
-        cpu: int | None = None,
+        cpus: Sequence[int] = (),
         parent: Path | None = None,
         cores: int = 2,
         binary: Path | None = None,
         arguments: tuple[str, ...] = (),
     ) -> None:
         self.binary = binary or penstock_binary()
-        super().__init__(settings, cpu, parent)
+        super().__init__(settings, cpus, parent)
         self.cores = cores
         self.arguments = arguments
         self.http = f"{LOOPBACK}:{free_port()}"

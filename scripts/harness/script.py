@@ -46,9 +46,9 @@ def run(
     return done
 
 
-def pinned(command: Sequence[str | Path], cpu: int | None) -> list[str | Path]:
-    """The command, confined with all its threads to one CPU if one is given."""
-    return [*command] if cpu is None else ["taskset", "--cpu-list", str(cpu), *command]
+def pinned(command: Sequence[str | Path], cpus: Sequence[int]) -> list[str | Path]:
+    """The command, confined with all its threads to these CPUs if any are given."""
+    return ["taskset", "--cpu-list", ",".join(map(str, cpus)), *command] if cpus else [*command]
 
 
 def wait_until(condition: Callable[[], bool], what: str, timeout: float = 60, interval: float = 0.02) -> None:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import HarnessError, kafka_classpath, newest_java
+from harness import HarnessError
+from harness.kafka import load_command
 from suite.plan import PARTITIONS, RECORD_OVERHEAD, Test
 from suite.site import Site, Topic
 
@@ -16,8 +17,6 @@ BENCH = "penstock bench"
 TOOLS = "Kafka's tools"
 # Slow enough that a record has usually arrived before the next one leaves.
 LATENCY_RATE = 500
-# Unlike a short-lived tool, a load needs the optimising compiler. The locale fixes how numbers are printed.
-JVM_FLAGS = ("-Xmx512m", "-Duser.language=en", "-Duser.country=US", "--enable-native-access=ALL-UNNAMED")
 
 
 @dataclass(frozen=True)
@@ -28,13 +27,13 @@ class Outcome:
 
 
 def with_bench(site: Site, topic: Topic, test: Test) -> Outcome:
-    def bench(workload: str, **flags: object) -> Outcome:
+    def bench(workload: str, *switches: str, **flags: object) -> Outcome:
         words = (f"--{name.replace('_', '-')}={value}" for name, value in flags.items())
-        report = site.penstock("bench", workload, f"--topic={topic.name}", *words)
+        report = site.penstock("bench", workload, f"--topic={topic.name}", *switches, *words)
         return Outcome(report["records"], report["seconds"], report["latency_ms"])
 
     if test.producers == 0:
-        return bench("replay", consumers=test.consumers)
+        return bench("replay", "--shared", consumers=test.consumers)
     common = {"count": test.records, "acks": test.acks, "record_bytes": test.record_bytes}
     if test.section == "latency":
         return bench("latency", **common, batches=1, batch_records=1, rate=LATENCY_RATE)
@@ -51,9 +50,8 @@ def with_bench(site: Site, topic: Topic, test: Test) -> Outcome:
 
 def with_tools(site: Site, topic: Topic, test: Test) -> Outcome:
     def tool(name: str, records: int, *flags: str) -> list[str | Path]:
-        java: list[str | Path] = [newest_java(), *JVM_FLAGS, "-cp", kafka_classpath()]
         target = ["--bootstrap-server", site.address, "--topic", topic.name, "--num-records", str(records)]
-        return [*java, f"org.apache.kafka.tools.{name}", *target, *flags]
+        return load_command(name, *target, *flags)
 
     size = ("--record-size", str(test.record_bytes))
     if test.section == "latency":
@@ -64,13 +62,13 @@ def with_tools(site: Site, topic: Topic, test: Test) -> Outcome:
     share = -(-test.records // max(1, test.producers))
     settings = ("--command-property", f"acks={test.acks}", f"batch.size={test.batch_bytes}")
     commands = [tool("ProducerPerformance", share, *size, "--throughput", "-1", *settings)] * test.producers
-    reading = ("--timeout", "60000", "--command-property", "enable.auto.commit=false")
-    for number in range(test.consumers):
-        group = ("--group", f"{topic.name}-{number}")
-        commands.append(tool("ConsumerPerformance", test.records, *group, *reading))
+    # Without commits a partition that moves is read again, so no member waits for records that another took.
+    reading = ("--group", topic.name, "--timeout", "60000", "--command-property", "enable.auto.commit=false")
+    each = test.records // max(1, test.consumers)
+    commands += [tool("ConsumerPerformance", each, *reading)] * test.consumers
     outputs = _run_together(commands)
     written = [_produced(output, share) for output in outputs[: test.producers]]
-    read = [_consumed(output, test.records) for output in outputs[test.producers :]]
+    read = [_consumed(output, each) for output in outputs[test.producers :]]
     return Outcome(sum(count for count, _ in written or read), max(seconds for _, seconds in written + read))
 
 

@@ -17,8 +17,7 @@ def render(report: Report) -> str:
 def _parts(report: Report) -> Iterator[str]:
     yield paragraph(
         "The tests of Jay Kreps's 2014 benchmark. The published figures are for Kafka 0.8.1 on three "
-        "machines with six cores, six disks and 1 Gb Ethernet each. Here each test ran once, and each "
-        "consumer read the whole topic."
+        "machines with six cores, six disks and 1 Gb Ethernet each. Here each test ran once."
     )
     if not report.is_finished:
         yield paragraph("This run did not finish, so some results are missing.")

@@ -43,7 +43,7 @@ impl Bench<'_> {
         self.write(true).await
     }
 
-    /// Each consumer reads the whole topic: once or, if there is a limit, over and over until it is reached.
+    /// The consumers read the whole topic: once or, if there is a limit, over and over until it is reached.
     pub async fn consume(self) -> Result<Report, Failure> {
         let (starts, ends) = (self.offsets(Position::Start).await?, self.offsets(Position::End).await?);
         if starts == ends {
@@ -53,7 +53,8 @@ impl Bench<'_> {
         let tally = Tally::new(self.limits, self.shape.threads, false);
         let load = self.on_lanes(&tally, async move |bench, lane, tally| {
             tally.start().await;
-            all(lane.numbers(bench.shape.consumers).map(|_| bench.read(&starts, &ends, tally))).await
+            all(lane.numbers(bench.shape.consumers).map(|number| bench.read(number, &starts, &ends, tally)))
+                .await
         });
         tokio::select! {
             read = load => read.map(|_| tally.report(&tally.consumed)),
@@ -61,10 +62,18 @@ impl Bench<'_> {
         }
     }
 
-    async fn read(&self, starts: &Offsets, ends: &Offsets, tally: &Tally) -> Result<(), Failure> {
+    async fn read(
+        &self,
+        number: u32,
+        starts: &Offsets,
+        ends: &Offsets,
+        tally: &Tally,
+    ) -> Result<(), Failure> {
         let mut consumer = Consumer::new(self.client, self.topic.clone());
-        loop {
-            for (&index, &start) in starts {
+        let mut own = starts.clone();
+        own.retain(|&index, start| self.shape.reads(number, index) && ends.get(&index) != Some(start));
+        while !own.is_empty() {
+            for (&index, &start) in &own {
                 consumer.assign(index, start, ends.get(&index).copied());
             }
             while let Some(fetched) = consumer.next().await? {
@@ -74,9 +83,10 @@ impl Bench<'_> {
                 }
             }
             if matches!(self.limits, Limits { duration: None, records: None, bytes: None }) {
-                return Ok(());
+                break;
             }
         }
+        Ok(())
     }
 
     async fn write(self, end_to_end: bool) -> Result<Report, Failure> {
@@ -85,8 +95,8 @@ impl Bench<'_> {
         self.check_leaders()?;
         let tally = Tally::new(self.limits, self.shape.threads, end_to_end);
         let is_awaited = || {
-            let (sent, consumers) = (tally.sent.get().records, u64::from(self.shape.consumers));
-            tally.acknowledged.get().records < sent || tally.consumed.get().records < sent * consumers
+            let (sent, readings) = (tally.sent.get().records, u64::from(self.shape.readings()));
+            tally.acknowledged.get().records < sent || tally.consumed.get().records < sent * readings
         };
         let load = async {
             self.on_lanes(&tally, async |bench, lane, tally| bench.write_on(lane, tally).await).await?;
@@ -97,7 +107,7 @@ impl Bench<'_> {
         };
         let from = starts.clone();
         let followers = self.on_lanes(&tally, async move |bench, lane, tally| {
-            all(lane.numbers(bench.shape.consumers).map(|_| bench.follow(&from, tally))).await
+            all(lane.numbers(bench.shape.consumers).map(|number| bench.follow(number, &from, tally))).await
         });
         let report = tokio::select! {
             biased;
@@ -140,9 +150,9 @@ impl Bench<'_> {
         Ok(all(load).await?)
     }
 
-    async fn follow(&self, starts: &Offsets, tally: &Tally) -> Result<(), Failure> {
+    async fn follow(&self, number: u32, starts: &Offsets, tally: &Tally) -> Result<(), Failure> {
         let mut consumer = Consumer::new(self.client, self.topic.clone());
-        for (&index, &start) in starts {
+        for (&index, &start) in starts.iter().filter(|&(&index, _)| self.shape.reads(number, index)) {
             consumer.assign(index, start, None);
         }
         while let Some(fetched) = consumer.next().await? {

@@ -30,8 +30,9 @@ pub struct Shape {
     pub acks: Acks,
     #[serde(serialize_with = "by_name")]
     pub compression: Codec,
-    /// Each reads every partition.
     pub consumers: u32,
+    /// The consumers divide the partitions, as one group's members do. Otherwise each reads them all.
+    pub shared: bool,
     /// Records a second from all connections together. With none, as many as the broker takes.
     pub rate: Option<u32>,
     /// The connections that write or commit are spread over this many, and so are the consumers.
@@ -43,6 +44,16 @@ fn by_name<S: Serializer>(codec: &Codec, serializer: S) -> Result<S::Ok, S::Erro
 }
 
 impl Shape {
+    /// How often each record is read.
+    pub fn readings(&self) -> u32 {
+        if self.shared { self.consumers.min(1) } else { self.consumers }
+    }
+
+    /// Whether the consumer with this number reads this partition.
+    pub fn reads(&self, consumer: u32, index: i32) -> bool {
+        !self.shared || index.unsigned_abs() % self.consumers == consumer
+    }
+
     pub fn check(&self) -> Result<(), Failure> {
         if self.keys > 0 && self.compression != Codec::None {
             return Err(Failure::new("keys are patched into each request, so it cannot be compressed")

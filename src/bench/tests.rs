@@ -97,6 +97,11 @@ async fn a_run_reports_what_the_broker_stored_and_delivered() {
     let once = async |bench: Bench<'_>| Bench { limits: Limits::default(), ..bench }.consume().await;
     assert_eq!(run(&cluster, shape, PATIENT, once).await.unwrap().records, 1200);
 
+    for consumers in [3, 9] {
+        let group = Shape { consumers, shared: true, ..shape };
+        assert_eq!(run(&cluster, group, PATIENT, once).await.unwrap().records, 600);
+    }
+
     let paced = Shape { rate: Some(6000), ..shape };
     let report = run(&cluster, paced, PATIENT, async |mut bench| bench.latency().await).await.unwrap();
     assert!(report.consumed == 600 && report.latency_ms.is_some());

@@ -83,6 +83,7 @@ impl Workload {
             acks: Acks::All,
             compression: Codec::None,
             consumers: 0,
+            shared: false,
             rate: None,
             threads: 1,
         };

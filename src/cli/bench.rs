@@ -68,6 +68,9 @@ struct ShapeFlags {
     /// Consumers, each of which reads every partition
     #[arg(long)]
     consumers: Option<u32>,
+    /// The consumers divide the partitions among them, as the members of one group do
+    #[arg(long)]
+    shared: bool,
     /// Records or commits a second; latency then counts from when a request was due
     #[arg(long, value_parser = positive())]
     rate: Option<u32>,
@@ -195,6 +198,7 @@ impl ShapeFlags {
             acks: self.acks.unwrap_or(shape.acks),
             compression: self.compression.unwrap_or(shape.compression),
             consumers: self.consumers.unwrap_or(shape.consumers),
+            shared: self.shared,
             rate: self.rate.or(shape.rate),
             threads: self.threads.unwrap_or(shape.threads),
         }

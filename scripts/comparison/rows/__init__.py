@@ -8,14 +8,16 @@ from comparison.rows.compaction import Compaction
 from comparison.rows.failover import Failover
 from comparison.rows.groups import Commits, Rebalance
 from comparison.rows.idle import Idle
-from comparison.rows.latency import Latency
+from comparison.rows.latency import ColdConsumer, Latency, SlowConsumer
 from comparison.rows.produce import Produce, Synced
 from comparison.rows.replay import Replay
 from comparison.rows.security import ManyAcls, Tls
+from comparison.rows.shapes import Reshaped
 from comparison.rows.starting import FirstRecord, Restart
+from comparison.rows.stock import Java, Kcat, ManyTopics
 from comparison.rows.transactions import Transactions
 
-_ALL: list[Row] = [
+TARGETS: list[Row] = [
     Produce("seed", partitions=6, target=3, acks_all=False),
     Produce("bulk", partitions=6, target=1.5, acks_all=False),
     Produce("single", partitions=16, target=2.5),
@@ -41,4 +43,19 @@ _ALL: list[Row] = [
     Failover("failover", partitions=500, with_kafka=True),
     Failover("failover-10000", partitions=10_000, with_kafka=False),
 ]
-ROWS = {row.name: row for row in _ALL}
+VARIATIONS: list[Row] = [
+    Reshaped("records-10", "seed", 6, "--record-bytes=10", "--batch-records=450"),
+    Reshaped("records-1000000", "bulk", 6, "--record-bytes=1000000", "--batches=1", "--batch-records=1"),
+    Reshaped("partitions-1", "seed", 1),
+    Reshaped("connections-1", "single", 16, "--connections=1"),
+    Reshaped("connections-10000", "single", 16, "--connections=10000"),
+    SlowConsumer(),
+    ColdConsumer(),
+    Kcat(),
+    Java(),
+    ManyTopics(),
+    Reshaped("partitions-10000", "keyed", 10_000),
+    # Kafka maps two files for each partition, and the kernel allows a process 65,530 mappings.
+    Reshaped("partitions-100000", "keyed", 100_000, with_kafka=False),
+]
+ROWS = {row.name: row for row in TARGETS + VARIATIONS}

@@ -11,7 +11,6 @@ class Replay(SteadyRow):
     contenders = LIKE_FOR_LIKE
 
     def round(self, arena: Arena, contender: Contender) -> Round:
-        with arena.topic(partitions=6) as topic:
-            arena.bench("seed", topic, f"--max-bytes={arena.setup.stored_bytes}")
-            arena.settle()
-            return cpu_per_record(*arena.timed(lambda: arena.bench("replay", topic, arena.duration)))
+        topic = arena.stored_topic()
+        arena.settle()
+        return cpu_per_record(*arena.timed(lambda: arena.bench("replay", topic, arena.duration)))
