@@ -20,6 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::types::{Failure, FailureKind};
+use crate::wire::{checksum, extend_checksum};
 
 const MAGIC: &[u8; 8] = b"PENSMETA";
 const VERSION: u32 = 1;
@@ -133,12 +134,12 @@ pub(super) fn header(version: u32, end: u64) -> Vec<u8> {
     let mut header = MAGIC.to_vec();
     header.put_u32(version);
     header.put_u64(end);
-    header.put_u32(crc32c::crc32c(&header));
+    header.put_u32(checksum(&header));
     header
 }
 
 fn frame_checksum(body: &[u8]) -> u32 {
-    crc32c::crc32c_append(crc32c::crc32c(&(body.len() as u64).to_be_bytes()), body)
+    extend_checksum(checksum(&(body.len() as u64).to_be_bytes()), body)
 }
 
 fn encode<T: Serialize>(frames: impl IntoIterator<Item = T>) -> io::Result<Vec<u8>> {

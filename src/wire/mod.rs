@@ -19,6 +19,7 @@ mod varint;
 pub use admit::{RecordError, Rejection, Rules, admit, try_admit};
 pub use batch::{Batch, BatchBuilder, BatchError, Header, Marker, Record, batches, set_producer, stamp};
 pub use compression::{Codec, Scratch};
+use crc_fast::{CrcAlgorithm, Digest};
 pub use message::{MAX_FIELDS, MAX_MESSAGE_BYTES, RequestHeader, WireError, decode, encode_response};
 pub use reader::MAX_PARTITIONS;
 pub use reply::{CurrentLeader, NodeEndpoint, Part, Parts, Payload};
@@ -27,5 +28,13 @@ pub use topic::{Name, TopicRef};
 /// CRC-32C, the checksum of record batches.
 #[inline]
 pub fn checksum(bytes: &[u8]) -> u32 {
-    crc32c::crc32c(bytes)
+    crc_fast::crc32_iscsi(bytes)
+}
+
+/// The checksum of some bytes whose own was `earlier`, followed by `more`.
+#[inline]
+pub fn extend_checksum(earlier: u32, more: &[u8]) -> u32 {
+    let mut digest = Digest::new_with_init_state(CrcAlgorithm::Crc32Iscsi, (!earlier).into());
+    digest.update(more);
+    digest.finalize() as u32
 }

@@ -74,7 +74,7 @@ async fn plan(visit: &Visit<'_>) -> Result<(Survey, Vec<Relocation>)> {
 
 /// Tells the plan that was shown from one of a cluster that has changed since.
 fn fingerprint(moves: &[Relocation]) -> String {
-    crc32c::crc32c(&serde_json::to_vec(moves).unwrap_or_default()).to_string()
+    crate::wire::checksum(&serde_json::to_vec(moves).unwrap_or_default()).to_string()
 }
 
 async fn preview(visit: &Visit<'_>, survey: &Survey, moves: &[Relocation]) -> Markup {

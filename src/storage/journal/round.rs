@@ -56,7 +56,7 @@ pub struct Entry<'a> {
 }
 
 fn extend_checksum(crc: u32, batch: &[u8]) -> u32 {
-    crc32c::crc32c_append(crc, &batch[..CRC_END])
+    wire::extend_checksum(crc, &batch[..CRC_END])
 }
 
 fn checksum_of_whole(bytes: &[u8]) -> Option<u32> {

@@ -178,3 +178,13 @@ fn reading_ends_at_the_first_error() {
     let outcomes = Batch::parse(&bytes).unwrap().records(&mut scratch).unwrap().map(Result::err);
     assert_eq!(outcomes.collect::<Vec<_>>(), [Some(BatchError::MalformedRecord(0))]);
 }
+
+#[test]
+fn checksums_are_crc_32c_however_the_bytes_are_split() {
+    use crate::wire::{checksum, extend_checksum};
+    assert_eq!(checksum(b"123456789"), 0xe306_9283);
+    let bytes = b"123456789".repeat(100);
+    for (first, second) in (0..=bytes.len()).map(|at| bytes.split_at(at)) {
+        assert_eq!(extend_checksum(checksum(first), second), checksum(&bytes));
+    }
+}
