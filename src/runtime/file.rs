@@ -2,6 +2,7 @@
 
 use std::fs::OpenOptions;
 use std::io::{self, IoSlice, IoSliceMut};
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::Path;
 use std::sync::Arc;
@@ -133,9 +134,15 @@ impl File {
         synced
     }
 
-    /// Starts writing dirty pages out. Promises nothing, but shortens the next sync.
-    pub async fn start_writeback(&self) -> io::Result<()> {
-        self.run(opcode::SyncFileRange::new(self.fd(), 0).flags(libc::SYNC_FILE_RANGE_WRITE).build()).await
+    /// Starts writing the dirty pages below `end` out. Promises nothing, but shortens the next sync.
+    pub async fn start_writeback(&self, end: u32) -> io::Result<()> {
+        self.run(opcode::SyncFileRange::new(self.fd(), end).flags(libc::SYNC_FILE_RANGE_WRITE).build()).await
+    }
+
+    /// Takes blocks for a range, and leaves the size as it is. Truncating gives back those past the end.
+    pub async fn allocate(&self, range: Range<u32>) -> io::Result<()> {
+        let allocate = opcode::Fallocate::new(self.fd(), range.len() as u64).offset(range.start.into());
+        self.run(allocate.mode(libc::FALLOC_FL_KEEP_SIZE).build()).await
     }
 
     async fn run(&self, without_memory: squeue::Entry) -> io::Result<()> {

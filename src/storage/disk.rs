@@ -1,6 +1,7 @@
 //! The one way from storage to the disk. Tests put a simulated disk behind it.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -39,7 +40,9 @@ pub trait Disk: Clone + 'static {
     /// Fills `into`, unless the file ends first, and says how many bytes that was.
     async fn read_into(&self, file: &Self::File, position: u64, into: &mut [u8]) -> io::Result<usize>;
     async fn truncate(&self, file: &Self::File, size: u64) -> io::Result<()>;
-    async fn start_writeback(&self, file: &Self::File) -> io::Result<()>;
+    /// Takes blocks for a range that is about to be written. The file's size and content stay as they are.
+    async fn allocate(&self, file: &Self::File, range: Range<u32>) -> io::Result<()>;
+    async fn start_writeback(&self, file: &Self::File, end: u32) -> io::Result<()>;
     async fn sync(&self, file: &Self::File) -> io::Result<()>;
 
     /// Lets other work run, if this work has had its slice.
@@ -169,8 +172,12 @@ impl Disk for HostDisk {
         file.truncate(size).await
     }
 
-    async fn start_writeback(&self, file: &File) -> io::Result<()> {
-        file.start_writeback().await
+    async fn allocate(&self, file: &File, range: Range<u32>) -> io::Result<()> {
+        file.allocate(range).await
+    }
+
+    async fn start_writeback(&self, file: &File, end: u32) -> io::Result<()> {
+        file.start_writeback(end).await
     }
 
     async fn sync(&self, file: &File) -> io::Result<()> {

@@ -19,6 +19,7 @@ pub const SYNC_EVERYTHING_FROM: usize = 128;
 pub const SYNCS_AT_ONCE: usize = 8;
 
 const MIN_PADDINGS_UNSYNCED: u64 = 4;
+const MAX_ALLOCATED_AHEAD: u32 = 32 << 20;
 pub static ZEROS: [u8; 64 << 10] = [0; _];
 
 pub struct Files<D: Disk> {
@@ -184,6 +185,26 @@ impl<D: Disk> Files<D> {
         if state.tail.is_empty() { Ok(()) } else { opened.and_then(|_| self.write(&mut state, &[b""; 0])) }
     }
 
+    /// Starts writing a busy segment out. If it is `growing` it also gets blocks ahead, since ext4 otherwise books
+    /// each page by itself, at over half of what the write costs.
+    pub async fn write_back(&self, segment: &Segment<D>, growing: bool) -> io::Result<()> {
+        let (file, written, blocks) = {
+            let mut state = segment.state.borrow_mut();
+            let Some(file) = state.file.clone() else { return Ok(()) };
+            let (written, ahead) = (state.written, (state.written / 2).min(MAX_ALLOCATED_AHEAD));
+            let blocks = written.max(state.allocated)..written.saturating_add(ahead);
+            let blocks = Some(blocks).filter(|blocks| growing && blocks.len() * 2 >= ahead as usize);
+            state.allocated = blocks.as_ref().map_or(state.allocated, |blocks| blocks.end);
+            (file, written, blocks)
+        };
+        if let Some(blocks) = blocks {
+            // Without them, writes only cost more.
+            drop(self.disk.allocate(&file, blocks).await);
+        }
+        // The last piece is still being filled, and would go to the disk twice.
+        self.disk.start_writeback(&file, written - written % self.limits.padding as u32).await
+    }
+
     /// Makes what has been written to these segments durable, with their names and their folders' names.
     pub async fn sync(&self, mut segments: Vec<Rc<Segment<D>>>) -> io::Result<()> {
         segments.retain(|segment| segment.is_dirty());
@@ -237,15 +258,15 @@ impl<D: Disk> Files<D> {
         state.synced = state.synced.max(through);
     }
 
-    /// Removes the padding, or what a truncation left, from a synced file that nothing more is written to. If this fails,
-    /// the next start does it.
+    /// Removes the padding and spare blocks, or what a truncation left, from a synced file that nothing more is written
+    /// to. If this fails, the next start does it.
     pub async fn shorten(&self, segment: &Rc<Segment<D>>, size: u32) {
         if segment.file_size() > size
             && let Ok(file) = self.handle(segment).await
             && self.disk.truncate(&file, size.into()).await.is_ok()
         {
             let mut state = segment.state.borrow_mut();
-            [state.written, state.padded, state.synced, state.written_back] = [size; 4];
+            [state.written, state.padded, state.allocated, state.synced, state.written_back] = [size; 5];
         }
     }
 

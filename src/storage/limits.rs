@@ -20,7 +20,7 @@ pub struct Limits {
     pub journal: u64,
     /// Segment bytes that await a sync. A checkpoint starts at half of this, and producers pause above it.
     pub unsynced: u64,
-    /// Writeback of a segment starts after this many bytes.
+    /// Writeback of a segment starts after this many bytes. A sync of the journal may queue behind them.
     pub writeback: u64,
     pub open_segments: usize,
     /// Free space that producers may not use, so that all shards can drain their journals.
@@ -41,7 +41,7 @@ impl Limits {
             journal_file: journal / 16,
             journal,
             unsynced: (dirty_bytes / 2 / shards).clamp(4 * MIB, 2048 * MIB),
-            writeback: 32 * MIB,
+            writeback: 4 * MIB,
             open_segments: (open_files / shards).clamp(16, 65_536) as usize,
             reserve: reserve * shards,
         }

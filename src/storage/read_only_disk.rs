@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, IoSlice, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -83,7 +84,11 @@ impl Disk for ReadOnlyDisk {
         Ok(())
     }
 
-    async fn start_writeback(&self, _: &Opened) -> io::Result<()> {
+    async fn allocate(&self, _: &Opened, _: Range<u32>) -> io::Result<()> {
+        Ok(())
+    }
+
+    async fn start_writeback(&self, _: &Opened, _: u32) -> io::Result<()> {
         Ok(())
     }
 

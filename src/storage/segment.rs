@@ -68,6 +68,8 @@ pub struct SegmentState<D: Disk> {
     pub written: u32,
     /// Up to where zeros may follow what is written.
     pub padded: u32,
+    /// Up to where blocks may have been taken ahead of the writes.
+    pub allocated: u32,
     pub synced: u32,
     /// Up to where writeback has been started.
     pub written_back: u32,
@@ -89,6 +91,7 @@ impl<D: Disk> Segment<D> {
             tail: Tail::default(),
             written: size,
             padded: 0,
+            allocated: 0,
             synced: size,
             written_back: size,
             checkpointed: size,
@@ -107,9 +110,10 @@ impl<D: Disk> Segment<D> {
         self.state.borrow().summary.size
     }
 
+    /// The most that the file takes on the disk.
     pub fn file_size(&self) -> u32 {
         let state = self.state.borrow();
-        state.written.max(state.padded)
+        state.written.max(state.padded).max(state.allocated)
     }
 
     pub fn end(&self) -> Offset {

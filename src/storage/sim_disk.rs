@@ -350,7 +350,12 @@ impl Disk for SimDisk {
         Ok(())
     }
 
-    async fn start_writeback(&self, _: &usize) -> io::Result<()> {
+    async fn allocate(&self, _: &usize, _: std::ops::Range<u32>) -> io::Result<()> {
+        self.wait().await;
+        Ok(())
+    }
+
+    async fn start_writeback(&self, _: &usize, _: u32) -> io::Result<()> {
         self.wait().await;
         Ok(())
     }

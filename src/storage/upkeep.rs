@@ -12,6 +12,7 @@ use futures_util::future::join;
 use super::journal::JournalFile;
 use super::layout::partition_folder;
 use super::log::LogState;
+use super::segment::Segment;
 use super::{Disk, Log, Store};
 use crate::runtime::{Condition, Pace};
 use crate::types::PartitionId;
@@ -21,7 +22,7 @@ const PRESSURE_EIGHTHS: (u64, u64) = (7, 6);
 
 pub(super) struct Upkeep<D: Disk> {
     to_flush: RefCell<VecDeque<Rc<Log<D>>>>,
-    to_write_back: RefCell<VecDeque<D::File>>,
+    to_write_back: RefCell<VecDeque<Rc<Segment<D>>>>,
     to_remove: RefCell<VecDeque<Rc<Log<D>>>>,
     pub work: Condition,
 }
@@ -71,9 +72,11 @@ impl<D: Disk> Store<D> {
         };
         let writing_back = async {
             loop {
-                let file = work.until_some(|| to_write_back.borrow_mut().pop_front()).await;
+                let segment = work.until_some(|| to_write_back.borrow_mut().pop_front()).await;
+                let is_active = |log: Rc<Log<D>>| Rc::ptr_eq(&segment, &log.state.borrow().active);
+                let growing = !self.full.get() && self.existing_log(segment.partition).is_some_and(is_active);
                 // Only a hint: if the pages cannot be written, the sync that needs them says so.
-                drop(self.files.disk.start_writeback(&file).await);
+                drop(self.files.write_back(&segment, growing).await);
             }
         };
         join(flushing, writing_back).await;
@@ -111,7 +114,7 @@ impl<D: Disk> Store<D> {
             let mut state = segment.state.borrow_mut();
             if u64::from(state.written - state.written_back) >= self.files.limits.writeback {
                 state.written_back = state.written;
-                self.upkeep.to_write_back.borrow_mut().extend(state.file.clone());
+                self.upkeep.to_write_back.borrow_mut().push_back(segment.clone());
                 self.upkeep.work.notify();
             }
         }

@@ -1,7 +1,7 @@
 //! What the broker needs of its machine.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 use std::time::Duration;
 
@@ -112,4 +112,21 @@ fn an_idle_broker_never_wakes() {
         let after = threads();
         before == after && !after.iter().any(|line| line.contains("running"))
     });
+}
+
+#[test]
+fn a_busy_segment_gives_its_spare_blocks_back_at_a_stop() {
+    let mut broker = Broker::new();
+    let mut connection = broker.connect();
+    let topic = connection.create_topic("t", 1, &[]);
+    for offset in 0..20 {
+        let reply = connection.call(&produce("t", 1, [(0, batch(vec![0; 900_000]))]));
+        assert_eq!(offsets(&reply), [Ok(offset)]);
+    }
+    let [segment] = &broker.segments(topic, 0)[..] else { panic!("there is one segment") };
+    let spare =
+        || fs::metadata(segment).map(|file| (file.blocks() * 512).saturating_sub(file.len())).unwrap();
+    wait_until("blocks are taken ahead", || spare() > 1 << 20);
+    broker.stop(Signal::TERM);
+    assert!(spare() < 1 << 20);
 }

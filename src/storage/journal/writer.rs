@@ -10,6 +10,9 @@ use crate::storage::Disk;
 use crate::storage::files::ZEROS;
 use crate::storage::layout::JOURNAL;
 
+/// The syncs that producers wait for may queue behind so many.
+const ZEROS_BETWEEN_SYNCS: u64 = 1 << 20;
+
 pub struct JournalFile<D: Disk> {
     file: D::File,
     size: u64,
@@ -29,6 +32,9 @@ impl<D: Disk> JournalFile<D> {
             for position in (0..size).step_by(ZEROS.len()) {
                 let len = ZEROS.len().min((size - position) as usize);
                 disk.write(&file, position, &mut [IoSlice::new(&ZEROS[..len])])?;
+                if (position + len as u64).is_multiple_of(ZEROS_BETWEEN_SYNCS) {
+                    disk.sync(&file).await?;
+                }
                 disk.step(&mut pace).await;
             }
             disk.sync(&file).await?;
