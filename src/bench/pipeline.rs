@@ -86,7 +86,7 @@ pub async fn drive<L: Load>(
         load.check(reply.map_err(|cause| link.peer.violation(cause))?, request.memo, &link.peer)?;
         tally.acknowledged.add(records, request.bytes);
         if !tally.is_end_to_end() {
-            tally.note_latency(request.intended);
+            tally.note_latency(request.intended.elapsed());
         }
     }
 }

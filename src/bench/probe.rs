@@ -52,7 +52,7 @@ impl Bench<'_> {
                     busy.remove(&leader);
                     for _ in unless_passing(written)?.into_iter().flatten().filter(|index| open.remove(index)) {
                         tally.acknowledged.add(1, batch.len());
-                        tally.note_latency(started);
+                        tally.note_latency(started.elapsed());
                     }
                 }
                 _ = looks.tick() => {

@@ -55,7 +55,7 @@ impl Bench<'_> {
             .map(|(place, member)| live(member, move |owned| note(place, owned)));
         tokio::select! {
             biased;
-            () = settled.notified() => tally.note_latency(started),
+            () = settled.notified() => tally.note_latency(started.elapsed()),
             failed = all(lives) => failed?,
         }
         tally.acknowledged.add(1, 0);

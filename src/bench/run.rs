@@ -215,7 +215,7 @@ fn count(fetched: &Fetched, tally: &Tally) -> Result<(), Failure> {
         if let Some(mut departures) = tally.departures() {
             let departure = departures.entry(fetched.partition).or_default().pop_front();
             let foreign = || Failure::new("someone else writes to the topic").help("leave out --topic");
-            tally.note_latency(departure.ok_or_else(foreign)?);
+            tally.note_latency(fetched.arrived - departure.ok_or_else(foreign)?);
         }
     }
     Ok(())

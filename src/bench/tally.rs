@@ -108,8 +108,8 @@ impl Tally {
         shares.into_iter().flatten().fold(0.0, f64::max)
     }
 
-    pub fn note_latency(&self, since: Instant) {
-        let micros = u64::try_from(since.elapsed().as_micros()).unwrap_or(u64::MAX);
+    pub fn note_latency(&self, latency: Duration) {
+        let micros = u64::try_from(latency.as_micros()).unwrap_or(u64::MAX);
         // The histogram grows to fit, and refuses only a time of many thousand years.
         locked(&self.latencies).record(micros).ok();
     }

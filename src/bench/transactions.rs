@@ -143,7 +143,7 @@ impl Transactor {
             }
             self.offsets += self.batches as i64 * (i64::from(shape.batch_records) + 1);
             tally.acknowledged.add(1, self.template.frame.len());
-            tally.note_latency(began);
+            tally.note_latency(began.elapsed());
         }
         Ok(())
     }
