@@ -115,12 +115,11 @@ tests:
     input_series:
       - {series: 'penstock_shard_cpu_seconds_total{instance="a",shard="0"}', values: 0+50x30}
       - {series: 'penstock_shard_cpu_seconds_total{instance="a",shard="1"}', values: 0+58x30}
-      - {series: 'process_open_fds{job="penstock",instance="a"}', values: 700x30}
-      - {series: 'process_max_fds{job="penstock",instance="a"}', values: 1000x30}
-      - {series: 'process_open_fds{job="penstock",instance="b"}', values: 500x30}
-      - {series: 'process_max_fds{job="penstock",instance="b"}', values: 1000x30}
-      - {series: 'process_open_fds{job="other",instance="c"}', values: 990x30}
-      - {series: 'process_max_fds{job="other",instance="c"}', values: 1000x30}
+      - {series: 'penstock_shard_connections{job="penstock",instance="a",shard="0"}', values: 480x30}
+      - {series: 'penstock_shard_connections{job="penstock",instance="a",shard="1"}', values: 480x30}
+      - {series: 'penstock_connections_limit{job="penstock",instance="a"}', values: 1000x30}
+      - {series: 'penstock_shard_connections{job="penstock",instance="b",shard="0"}', values: 800x30}
+      - {series: 'penstock_connections_limit{job="penstock",instance="b"}', values: 1000x30}
       - {series: 'penstock_request_errors_total{instance="a",request="Produce",error="KafkaStorageError"}', values: 0+1x30}
       - {series: 'penstock_request_errors_total{instance="a",request="Produce",error="RequestTimedOut"}', values: 0x20 50x10}
       - {series: 'penstock_request_errors_total{instance="a",request="Fetch",error="OffsetOutOfRange"}', values: 0+9x30}
@@ -134,7 +133,7 @@ tests:
         alertname: PenstockConnectionsNearLimit
         exp_alerts:
           - exp_labels: {severity: warning, job: penstock, instance: a}
-            exp_annotations: {summary: a is short of file descriptors}
+            exp_annotations: {summary: a will soon refuse connections}
       - eval_time: 25m
         alertname: PenstockRequestsFailing
         exp_alerts:
@@ -144,6 +143,10 @@ tests:
   - name: groups
     interval: 1m
     input_series:
+      - {series: 'kafka_topic_partitions{job="penstock",topic="t"}', values: 2x60}
+      - {series: 'kafka_consumergroup_lag_sum{job="penstock",consumergroup="at-markers",topic="t"}', values: 2x60}
+      - {series: 'kafka_consumergroup_current_offset_sum{job="penstock",consumergroup="at-markers",topic="t"}', values: 9x60}
+      - {series: 'kafka_consumergroup_members{job="penstock",consumergroup="at-markers"}', values: 1x60}
       # Its coordinator moves after 12 minutes.
       - {series: 'kafka_consumergroup_lag_sum{job="penstock",instance="a",consumergroup="stuck",topic="t"}', values: 5x11 stale}
       - {series: 'kafka_consumergroup_lag_sum{job="penstock",instance="b",consumergroup="stuck",topic="t"}', values: _x12 5x50}

@@ -88,11 +88,13 @@ groups:
           summary: "Shard {{ $labels.shard }} of {{ $labels.instance }} has no CPU to spare"
 
       - alert: PenstockConnectionsNearLimit
-        expr: process_open_fds{job=~"penstock.*"} > 0.6 * process_max_fds
+        expr: |
+          sum by (job, instance) (penstock_shard_connections)
+            > 0.9 * max by (job, instance) (penstock_connections_limit)
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} is short of file descriptors"
+          summary: "{{ $labels.instance }} will soon refuse connections"
 
       - alert: PenstockRequestsFailing
         # Only the errors that are the broker's fault. Clients cause the others in normal work.
@@ -109,8 +111,10 @@ groups:
     rules:
       # Both drop the instance, which changes with the coordinator.
       - alert: PenstockGroupStalled
+        # A partition that ends with a transaction's marker can keep a lag of 1.
         expr: |
-          max by (job, consumergroup, topic) (kafka_consumergroup_lag_sum{job=~"penstock.*"}) > 0
+          max by (job, consumergroup, topic) (kafka_consumergroup_lag_sum{job=~"penstock.*"})
+            > on (job, topic) group_left max by (job, topic) (kafka_topic_partitions)
           and max by (job, consumergroup, topic) (kafka_consumergroup_current_offset_sum)
             == max by (job, consumergroup, topic) (kafka_consumergroup_current_offset_sum offset 5m)
           and on (job, consumergroup) kafka_consumergroup_members > 0

@@ -94,6 +94,7 @@ impl Node {
                 descriptors / 3 + JOURNAL_FILES * (shards * directories.len()) as u64,
             )
             .unwrap_or(usize::MAX),
+            max_connections: usize::try_from((descriptors / 3 * 2).max(16)).unwrap_or(usize::MAX),
             mailboxes: (0..shards).map(|_| Default::default()).collect(),
             inquiries: Default::default(),
             connections: (0..shards).map(|_| Default::default()).collect(),
@@ -108,7 +109,6 @@ impl Node {
                 shares,
                 memory: Memory { requests: (memory / 4) as usize, replies: (memory * 15 / 100) as usize },
                 listeners: listeners.take().unwrap_or_default(),
-                max_connections: usize::try_from((descriptors / 3 * 2).max(16)).unwrap_or(usize::MAX),
                 phase: phase.subscribe(),
                 reports: Reports { shard: index, events: reports.clone() },
             };

@@ -43,7 +43,6 @@ pub struct Plan {
     pub shares: Vec<(Limits, Share)>,
     pub memory: Memory,
     pub listeners: Vec<Bound>,
-    pub max_connections: usize,
     pub phase: watch::Receiver<Phase>,
     pub reports: Reports,
 }
@@ -69,7 +68,7 @@ impl Drop for Reports {
 
 impl Plan {
     pub async fn run(self) {
-        let Self { index, commons, shares, memory, listeners, max_connections, mut phase, reports } = self;
+        let Self { index, commons, shares, memory, listeners, mut phase, reports } = self;
         let reports = Rc::new(reports);
         let open = |(directory, (limits, share)): (&Directory, _)| {
             Store::open(directory.disk.clone(), limits, share)
@@ -88,11 +87,7 @@ impl Plan {
         for bound in listeners {
             let shard = shard.clone();
             spawn(async move {
-                select(
-                    pin!(accept_connections(shard.clone(), bound, max_connections)),
-                    pin!(shard.stopping()),
-                )
-                .await;
+                select(pin!(accept_connections(shard.clone(), bound)), pin!(shard.stopping())).await;
             });
         }
 

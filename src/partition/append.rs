@@ -66,8 +66,8 @@ pub fn admission_rules(config: &TopicConfig, now: Timestamp) -> Rules {
 
 impl<D: Disk> Partition<D> {
     /// Whether the disk is too full for this partition. The broker's own topics may use the reserve.
-    pub fn lacks_room(&self, now: Timestamp) -> bool {
-        self.store.is_full(now) && (!self.internal || self.store.is_stuck())
+    pub fn lacks_room(&self, bytes: usize, now: Timestamp) -> bool {
+        self.store.is_full(bytes, now) && (!self.internal || self.store.is_stuck())
     }
 
     /// Appends a client's batch, if the disk and the replicas are up to it.
@@ -78,7 +78,7 @@ impl<D: Disk> Partition<D> {
         now: Timestamp,
     ) -> Result<(Appended, Receipt<D>), Refusal> {
         self.refuse_if_mirrored()?;
-        if self.lacks_room(now) {
+        if self.lacks_room(batch.len(), now) {
             return Err(Refusal::new(ErrorCode::KafkaStorageError, "the broker's disk is full"));
         }
         if acks == Acks::All && self.with_leader(|leader| leader.has_enough_in_sync()) == Some(false) {

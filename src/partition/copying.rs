@@ -124,7 +124,7 @@ impl<D: Disk> Partition<D> {
         if (self.term(), self.intake.get(), log.end()) != (Some(term), Intake::Mirror, follows) {
             return Err(ErrorCode::NotLeaderOrFollower);
         }
-        if self.lacks_room(now) {
+        if self.lacks_room(batches.len(), now) {
             return Err(ErrorCode::KafkaStorageError);
         }
         if source.start > follows {

@@ -109,7 +109,7 @@ impl<D: Disk> Partition<D> {
     /// Appends batches that have their offsets, if they are whole and come next. Says whether it did.
     pub(super) fn copy(&self, follows: Offset, mut bytes: BytesMut, now: Timestamp) -> bool {
         let Self { log, store, .. } = self;
-        if follows != log.end() || (!bytes.is_empty() && self.lacks_room(now)) {
+        if follows != log.end() || (!bytes.is_empty() && self.lacks_room(bytes.len(), now)) {
             return false;
         }
         let first = Header::parse(&bytes).map_or(follows, Header::base_offset);

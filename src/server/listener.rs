@@ -46,6 +46,11 @@ pub fn bind_listeners(settings: &Settings, policy: &Arc<Policy>) -> Result<Vec<B
     bound.collect()
 }
 
+/// Reads what [`bind_listeners`] reads, and binds nothing.
+pub fn check_listeners(policy: &Arc<Policy>) -> Result<(), Failure> {
+    policy.config.listeners.values().try_for_each(|security| Entrance::new(policy, security.clone()).map(drop))
+}
+
 pub fn bind(address: &Address, config: &BrokerConfig) -> io::Result<TcpListener> {
     // Where a name has both kinds of address, IPv4 is the one that every client tries.
     let candidates = (address.host.as_str(), address.port).to_socket_addrs()?;
@@ -80,7 +85,7 @@ fn explain(address: &Address, error: &io::Error) -> Failure {
 }
 
 /// Gives each connection to the shard that has the fewest. Past the limit, connections are closed at once.
-pub async fn accept_connections(shard: Rc<Shard>, bound: Bound, descriptors: usize) {
+pub async fn accept_connections(shard: Rc<Shard>, bound: Bound) {
     let mut warned: Option<Instant> = None;
     let mut warn = |message: String| {
         if warned.is_none_or(|time| time.elapsed() > WARNING_INTERVAL) {
@@ -100,7 +105,7 @@ pub async fn accept_connections(shard: Rc<Shard>, bound: Bound, descriptors: usi
         let counts = || shard.commons.connections.iter().map(|count| count.load(Ordering::Relaxed));
         let (view, address) = (shard.view(), peer.ip().to_canonical());
         let config = view.settings.broker();
-        let limit = config.max_connections.min(descriptors);
+        let limit = shard.connection_limit();
         let own_limit = config.max_per_address_overrides.iter().find(|(listed, _)| *listed == address);
         let own_limit = own_limit.map_or(config.max_per_address, |&(_, limit)| limit);
         match (bound.crowd.enter(address, own_limit), counts().enumerate().min_by_key(|&(_, count)| count)) {

@@ -7,4 +7,4 @@ mod frames;
 mod listener;
 mod outbox;
 
-pub use listener::{Bound, accept_connections, bind, bind_listeners};
+pub use listener::{Bound, accept_connections, bind, bind_listeners, check_listeners};

@@ -9,13 +9,14 @@ use tokio::sync::oneshot;
 use super::{Commons, Shard};
 use crate::metrics::{self, Counters, Histogram};
 use crate::runtime::{self, Pace, spawn};
-use crate::types::{DirectoryId, Offset, PartitionId, Timestamp};
+use crate::types::{DirectoryId, Offset, PartitionId};
 
 pub struct ShardState {
     pub counters: Counters,
     pub cpu: Duration,
     pub request_bytes: usize,
     pub reply_bytes: usize,
+    pub connection_limit: usize,
     /// One for each data directory that works.
     pub stores: Vec<StoreState>,
 }
@@ -24,7 +25,7 @@ pub struct StoreState {
     pub directory: DirectoryId,
     pub syncs: Histogram,
     pub tail_bytes: u64,
-    pub is_full: bool,
+    pub reserve_bytes: u64,
 }
 
 /// One replica on this node.
@@ -85,12 +86,17 @@ async fn all<T>(answers: Vec<oneshot::Receiver<T>>) -> Result<Vec<T>, ShardGone>
 }
 
 impl Shard {
+    /// How many clients the whole node takes.
+    pub fn connection_limit(&self) -> usize {
+        self.view().settings.broker().max_connections.min(self.commons.max_connections)
+    }
+
     pub fn state(&self) -> ShardState {
         let stores = self.replicas.stores().into_iter().map(|(directory, store)| StoreState {
             directory,
             syncs: store.sync_times(),
             tail_bytes: store.tail_bytes(),
-            is_full: store.is_full(Timestamp::now()),
+            reserve_bytes: store.reserve_bytes(),
         });
         ShardState {
             stores: stores.collect(),
@@ -98,6 +104,7 @@ impl Shard {
             cpu: runtime::thread_cpu_time(),
             request_bytes: self.budgets.requests.spent(),
             reply_bytes: self.budgets.replies.spent(),
+            connection_limit: self.connection_limit(),
         }
     }
 

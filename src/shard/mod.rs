@@ -59,6 +59,8 @@ pub struct Commons {
     pub throttles: Throttles,
     /// With more files open than this, replies hold none.
     pub max_open_files: usize,
+    /// How many connections of clients the descriptors allow.
+    pub max_connections: usize,
     pub mailboxes: Vec<Mailbox<Job>>,
     /// For the mirror thread. A connection has one there at most.
     pub inquiries: Mailbox<Inquiry>,

@@ -6,11 +6,10 @@ use std::rc::Rc;
 
 use futures_util::future::Either;
 use smallvec::SmallVec;
-use tokio::sync::oneshot;
 
 use super::Shard;
 use crate::partition::Partition;
-use crate::runtime::{Pace, spawn};
+use crate::runtime::Pace;
 use crate::types::{ErrorCode, PartitionId};
 
 pub type Job = Box<dyn FnOnce(&Rc<Shard>) + Send>;
@@ -47,11 +46,7 @@ impl Shard {
         }
         let messages = &self.budgets.messages[shard];
         messages.room().await;
-        let (place, (sender, receiver)) = (messages.charge(1), oneshot::channel());
-        self.commons.mailboxes[shard].send(Box::new(move |shard| {
-            let outcome = work(shard.clone());
-            spawn(async move { drop(sender.send(outcome.await)) });
-        }));
+        let (place, receiver) = (messages.charge(1), self.commons.on_shard(shard, work));
         Either::Right(async move {
             let _place = place;
             match receiver.await {

@@ -112,10 +112,16 @@ impl<D: Disk> Store<D> {
         self.files.tail_memory.get()
     }
 
-    /// Whether producers must be refused, because only the reserve is left.
-    pub fn is_full(&self, now: Timestamp) -> bool {
+    /// The free space that producers may not use.
+    pub fn reserve_bytes(&self) -> u64 {
+        self.files.limits.reserve
+    }
+
+    /// Whether a producer of `wanted` bytes must be refused, because only the reserve is left. Another program may have
+    /// taken the space since the last look, and only as much as the grant is sure to fit in the journal's files.
+    pub fn is_full(&self, wanted: usize, now: Timestamp) -> bool {
         let (bytes, until) = self.space_grant.get();
-        if bytes == 0 || now >= until || self.full.get() {
+        if bytes <= wanted as u64 || now >= until || self.full.get() {
             let reserve = self.files.limits.reserve;
             let full = self.files.disk.free_bytes().is_ok_and(|free| free < reserve);
             self.space_grant.set((reserve / SPACE_CHECKS_PER_RESERVE, Timestamp(now.0 + SPACE_CHECK_MS)));
@@ -168,7 +174,7 @@ impl<D: Disk> Store<D> {
     pub(super) async fn back_off(&self, work: &str, error: &io::Error) {
         tracing::warn!("cannot {work}, and will try again: {error}");
         self.space_grant.take();
-        self.is_full(Timestamp::NONE);
+        self.is_full(0, Timestamp::NONE);
         self.files.disk.back_off().await;
     }
 }

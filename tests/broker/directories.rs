@@ -139,3 +139,18 @@ fn replicas_move_under_load_and_are_copied_back_after_a_directory_breaks() {
     cluster[2].kill();
     ledger.check();
 }
+
+#[test]
+fn a_new_first_directory_costs_none_of_the_others_replicas() {
+    let mut cluster = Cluster::unstarted(3, 3, &["default.replication.factor=1"]);
+    let [first, second] = two_directories(&mut cluster[1]);
+    cluster.start(1..=3);
+    cluster[1].connect().create_topic("t", 6, &[]);
+    let [kept] = partitions_in(&cluster[1], &second)[..] else { panic!("each directory has one of the six") };
+    cluster[1].connect().produce("t", kept, batch(kept.to_string())).unwrap();
+    cluster[1].kill();
+    fs::remove_dir_all(first).unwrap();
+    cluster.start([1]);
+    wait_until("it leads again", || cluster[1].connect().produce("t", kept, batch("more")).is_ok());
+    assert_eq!(cluster[1].connect().values("t", kept), [kept.to_string(), "more".into()]);
+}

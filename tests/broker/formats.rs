@@ -108,10 +108,13 @@ fn a_directory_or_metadata_of_a_later_format_is_refused_untouched() {
     // A frame whose checksum holds, and whose record is of a kind that comes later.
     let (path, body) = (broker.data_dir.join("metadata/snapshot"), [1, 127]);
     let (mut file, length) = (fs::read(&path).unwrap(), (body.len() as u64).to_be_bytes());
-    file.extend([&length[..], &crc32c::crc32c(&[&length[..], &body].concat()).to_be_bytes(), &body].concat());
+    file.extend(
+        [&length[..], &penstock::wire::checksum(&[&length[..], &body].concat()).to_be_bytes(), &body]
+            .concat(),
+    );
     let end = file.len() as u64;
     file[12..20].copy_from_slice(&end.to_be_bytes());
-    let checksum = crc32c::crc32c(&file[..20]);
+    let checksum = penstock::wire::checksum(&file[..20]);
     file[20..24].copy_from_slice(&checksum.to_be_bytes());
     fs::write(&path, file).unwrap();
     assert_refuses_untouched(&mut broker, "written by a newer release", "run that release");

@@ -85,6 +85,8 @@ fn shards(scrape: &Scrape, page: &mut Page) -> fmt::Result {
     let connections = shards().zip(&scrape.site.commons.connections);
     let connections = connections.map(|((shard, _), count)| (shard, count.load(Ordering::Relaxed)));
     page.gauges("penstock_shard_connections", "Open connections of clients.", connections)?;
+    let limit = scrape.shards.first().map(|state| state.connection_limit as u64);
+    page.gauge("penstock_connections_limit", "How many connections of clients the node takes.", limit)?;
     let memory = shards().flat_map(|(shard, ShardState { request_bytes, reply_bytes, stores, .. })| {
         let tails = stores.iter().map(|store| store.tail_bytes).sum();
         let uses = [("requests", *request_bytes as u64), ("replies", *reply_bytes as u64), ("tails", tails)];
@@ -103,18 +105,21 @@ fn disks(scrape: &Scrape, page: &mut Page) -> fmt::Result {
     let free = online().map(|(directory, disk)| (directory, disk.free_bytes));
     page.gauges("penstock_disk_free_bytes", "Free space on the directory's file system.", free)?;
 
-    let mut stores = BTreeMap::<String, (bool, Histogram)>::new();
-    for StoreState { directory, syncs, is_full, .. } in scrape.shards.iter().flat_map(|shard| &shard.stores) {
+    let mut stores = BTreeMap::<String, (u64, Histogram)>::new();
+    for StoreState { directory, syncs, reserve_bytes, .. } in
+        scrape.shards.iter().flat_map(|shard| &shard.stores)
+    {
         let Some(directory) = scrape.site.commons.directories.iter().find(|it| it.id == *directory) else {
             continue;
         };
         let sum = stores.entry(directory.listed.display().to_string()).or_default();
-        sum.0 |= is_full;
+        sum.0 = *reserve_bytes;
         sum.1 += syncs;
     }
-    let stores = || stores.iter().map(|(path, sum)| ([("directory", path)], sum));
-    let full = stores().map(|(directory, &(is_full, _))| (directory, u32::from(is_full)));
+    let full = online().filter_map(|(directory, disk)| {
+        stores.get(&disk.path).map(|&(reserve, _)| (directory, u32::from(disk.free_bytes < reserve)))
+    });
     page.gauges("penstock_disk_full", "Whether produces are refused for lack of space.", full)?;
-    let syncs = stores().map(|(directory, &(_, syncs))| (directory, syncs));
+    let syncs = stores.iter().map(|(path, &(_, syncs))| ([("directory", path)], syncs));
     page.histograms("penstock_sync_duration_seconds", "Syncs that acknowledgements wait for.", syncs)
 }

@@ -341,12 +341,12 @@ fn a_full_disk_keeps_what_was_acknowledged_and_resumes() {
     let stored = node.run(async {
         let mut stored = vec![open_segment(&node, 0).await];
         node.disk.set_free_bytes(0);
-        assert!(node.store.is_full(NOW + Duration::from_secs(2)));
+        assert!(node.store.is_full(0, NOW + Duration::from_secs(2)));
         stored.push(node.produce(0, LARGE, true).await);
         assert!(node.store.checkpoint().await.is_err());
         assert!(node.consume(0).await == stored);
         node.disk.set_free_bytes(u64::MAX);
-        assert!(!node.store.is_full(NOW + Duration::from_secs(2)));
+        assert!(!node.store.is_full(0, NOW + Duration::from_secs(2)));
         node.store.checkpoint().await.unwrap();
         stored
     });
