@@ -53,9 +53,7 @@ impl ClientOptions {
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text)
-        .map_err(|_| "expected a duration such as 500ms, 30s, 5m or 1h30m")?
-    {
+    match crate::types::parse_duration(text).ok_or("expected a duration such as 500ms, 30s, 5m or 1h30m")? {
         duration if duration.is_zero() || duration > LONGEST_DURATION => {
             Err("it must be above 0 and at most a year".into())
         }

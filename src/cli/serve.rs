@@ -51,7 +51,7 @@ pub struct Args {
     /// One setting, under Kafka's name for it; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = super::options::key_value)]
     set: Vec<(String, String)>,
-    /// Check the settings, print those that are given, and exit without starting
+    /// Check the settings and the files that they name, print those that are given, and exit without starting
     #[arg(long)]
     check: bool,
     /// Print and log JSON, as logging.format=json does
@@ -62,17 +62,19 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<(), Stop> {
         let (check, json) = (self.check, self.json);
-        let loaded = self.settings()?;
+        let loaded = self.settings();
         if check {
+            let loaded = loaded?;
+            Node::check(&loaded.settings)?;
             return print_given(loaded, json);
         }
-        let json = json || loaded.settings.broker().json_logs;
+        let json = json || loaded.as_ref().is_ok_and(|loaded| loaded.settings.broker().json_logs);
         super::logging::start(json);
-        match serve(loaded, json).await {
+        match async { serve(loaded?, json).await }.await {
             // The last line is the one that a collector must not drop.
-            Err(Failure { cause, help, .. }) if json => {
+            Err(Failure { cause, help, kind }) if json => {
                 tracing::error!(help, "{cause}");
-                std::process::exit(1)
+                std::process::exit(super::status::code(kind).into())
             }
             outcome => Ok(outcome?),
         }

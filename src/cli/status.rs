@@ -28,11 +28,15 @@ pub fn report(failure: &Failure) -> ExitCode {
     // The cause may quote a broker. If standard error is closed too, only the status is left to tell.
     let lines: Vec<_> = text.lines().map(|line| printable(line.as_bytes())).collect();
     writeln!(io::stderr(), "{}", lines.join("\n")).ok();
-    ExitCode::from(match failure.kind {
+    ExitCode::from(code(failure.kind))
+}
+
+pub fn code(kind: FailureKind) -> u8 {
+    match kind {
         FailureKind::Other => 1,
         FailureKind::Unavailable => 3,
         FailureKind::Missing => 4,
         FailureKind::Denied => 5,
         FailureKind::Damaged => 6,
-    })
+    }
 }

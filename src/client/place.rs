@@ -21,6 +21,7 @@ impl FromStr for Place {
 
     /// A time that names no zone is in UTC, so that a command means the same on every machine.
     fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
         Ok(match (text, text.parse::<i64>()) {
             ("start" | "earliest" | "beginning", _) => Self::At(Position::Start),
             ("end" | "latest", _) => Self::At(Position::End),
@@ -80,6 +81,7 @@ mod tests {
         let time = |millis| Ok(Place::At(Position::Time(Timestamp(millis))));
         assert_eq!("end".parse(), Ok(Place::At(Position::End)));
         assert_eq!("0".parse(), Ok(Place::Offset(Offset(0))));
+        assert_eq!("2500000000\r".parse(), Ok(Place::Offset(Offset(2_500_000_000))));
         assert_eq!("-5".parse(), Ok(Place::Last(5)));
         assert_eq!("-0".parse(), Ok(Place::Last(0)));
         assert_eq!("@1234".parse(), time(1234));

@@ -28,7 +28,7 @@ pub fn without_unit(name: &str, value: &str) -> String {
         text if !text.ends_with(char::is_alphabetic) => None,
         // Half a millisecond would become 0, which often means "at once".
         text if is_time(name) => {
-            let span = humantime::parse_duration(text).ok();
+            let span = crate::types::parse_duration(text);
             span.filter(|span| span.subsec_nanos() % 1_000_000 == 0).map(|span| span.as_millis())
         }
         text if is_size(name) => text.parse::<ByteSize>().ok().map(|size| size.as_u64().into()),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::config::BrokerConfig;
 use crate::quorum::Quorum;
 use crate::storage::{DataDirectory, Unopened};
-use crate::types::{ClusterId, Failure};
+use crate::types::{ClusterId, Failure, FailureKind};
 
 /// Locks every directory that can be used. A mistake in the list stops the start, since leaving a directory out
 /// costs its replicas.
@@ -86,5 +86,8 @@ pub fn cannot_open(directory: &DataDirectory, error: io::Error) -> Failure {
         ErrorKind::StorageFull => "free some space, and start again",
         _ => "check the directory's owner and its disk, and start again",
     };
-    Failure::new(format!("cannot open the data directory {:?}: {error}", directory.path)).help(cure)
+    let kind = if error.kind() == ErrorKind::InvalidData { FailureKind::Damaged } else { FailureKind::Other };
+    Failure::new(format!("cannot open the data directory {:?}: {error}", directory.path))
+        .help(cure)
+        .kind(kind)
 }

@@ -22,7 +22,7 @@ use crate::mirror::Mirroring;
 use crate::peer::{self, Secret};
 use crate::quorum::{self, Quorum};
 use crate::runtime;
-use crate::server::{Bound, bind_listeners};
+use crate::server::{Bound, bind_listeners, check_listeners};
 use crate::shard::{Commons, Memory};
 use crate::storage::DataDirectory;
 use crate::types::Failure;
@@ -58,6 +58,12 @@ pub struct Node {
 }
 
 impl Node {
+    /// Reads the certificates and secrets that a start would, and takes no port or directory.
+    pub fn check(settings: &Settings) -> Result<(), Failure> {
+        check_listeners(&Policy::new(settings.security()?)?)?;
+        peer_secret(settings).map(drop)
+    }
+
     /// Returns once the node is in its cluster, every partition is recovered and connections are being accepted.
     pub async fn start(settings: Settings) -> Result<Self, Failure> {
         let config = settings.broker();
@@ -170,11 +176,14 @@ fn join<T>(thread: JoinHandle<Result<T, Failure>>) -> Result<T, Failure> {
     thread.join().unwrap_or_else(|_| Err(Failure::new("a thread has panicked")))
 }
 
+fn peer_secret(settings: &Settings) -> Result<Secret, Failure> {
+    Secret::load(settings.broker().cluster.secret_file.as_deref())?.with_tls(settings.security()?.peer_tls)
+}
+
 /// Listens before it touches a directory, so that a busy port changes nothing.
 async fn open_quorum(settings: &Settings) -> Result<(Vec<DataDirectory>, Quorum), Failure> {
     let config = settings.broker();
-    let secret =
-        Secret::load(config.cluster.secret_file.as_deref())?.with_tls(settings.security()?.peer_tls)?;
+    let secret = peer_secret(settings)?;
     let listener =
         config.cluster.listener.as_ref().map(|it| peer::Listener::bind(it, &secret)).transpose()?;
     let directories = directories::open(config)?;

@@ -48,7 +48,11 @@ pub fn bind_listeners(settings: &Settings, policy: &Arc<Policy>) -> Result<Vec<B
 
 /// Reads what [`bind_listeners`] reads, and binds nothing.
 pub fn check_listeners(policy: &Arc<Policy>) -> Result<(), Failure> {
-    policy.config.listeners.values().try_for_each(|security| Entrance::new(policy, security.clone()).map(drop))
+    policy
+        .config
+        .listeners
+        .values()
+        .try_for_each(|security| Entrance::new(policy, security.clone()).map(drop))
 }
 
 pub fn bind(address: &Address, config: &BrokerConfig) -> io::Result<TcpListener> {

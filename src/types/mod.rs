@@ -10,6 +10,6 @@ mod words;
 pub use error::{ErrorCode, Failure, FailureKind, Refusal};
 pub use id::{ClusterId, DirectoryId, PartitionId, TopicId};
 pub use number::{BrokerEpoch, LeaderEpoch, NodeId, Offset, ProducerId, Timestamp};
-pub use time::{InvalidTime, format_time, parse_time};
+pub use time::{InvalidTime, format_time, parse_duration, parse_time};
 pub use transaction::{Producer, TxnProtocol, Verdict};
 pub use words::counted;

@@ -1,5 +1,7 @@
 //! Times as people type and read them.
 
+use std::time::Duration;
+
 use jiff::civil::{Date, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
@@ -7,8 +9,8 @@ use jiff::{Timestamp, ZonedDateTime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "expected a time such as 2026-01-31T09:00:00Z, 2026-01-31 09:00+01:00, 2026-01-31, 09:00, today, \
-     yesterday, now or 15m ago, or @MILLISECONDS since 1970"
+    "expected a time such as 2026-01-31T09:00:00Z, 2026-01-31 09:00+01:00, 2026-01-31, 09:00 (if past), \
+     today, yesterday, now or 15m ago, or @MILLISECONDS since 1970"
 )]
 pub struct InvalidTime;
 
@@ -30,25 +32,25 @@ pub fn format_time(milliseconds: i64, zone: &TimeZone) -> String {
     }
 }
 
-/// A bare number must have the length of a present-day one, so that a year is not taken for a few seconds.
+/// Such as `30s` or `1h 30m`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    // humantime panics on a sum near 2^64 seconds, which so few digits cannot reach.
+    let is_short = text.bytes().filter(u8::is_ascii_digit).count() <= 11;
+    is_short.then(|| humantime::parse_duration(text).ok())?
+}
+
 fn counted(text: &str) -> Option<i64> {
-    let digits = text.strip_prefix('@').unwrap_or(text);
-    let number = i64::try_from(digits.parse::<u64>().ok()?).ok()?;
-    match digits.len() {
-        _ if text.starts_with('@') => Some(number),
-        10 => Some(number * 1000),
-        13 => Some(number),
-        _ => None,
-    }
+    text.strip_prefix('@')?.parse::<u64>().ok()?.try_into().ok()
 }
 
 fn age(text: &str, now: &ZonedDateTime) -> Option<i64> {
     let span = text.strip_suffix("ago").or(text.strip_prefix('-')).unwrap_or(text).trim();
-    let span = humantime::parse_duration(span).ok().filter(|_| span != "0")?;
+    let span = parse_duration(span).filter(|_| span != "0")?;
     Some((super::Timestamp(now.timestamp().as_millisecond()) - span).0)
 }
 
-/// `now`, `today`, `yesterday 09:00`, or just `09:00`.
+/// `now`, `today`, `yesterday 09:00`, or just `09:00`. One that is still to come is more likely meant in another zone,
+/// and would name the end of every log.
 fn by_day(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     let (day, clock) = text.split_once(' ').unwrap_or((text, "00:00"));
     let (date, clock): (Date, _) = match day.to_ascii_lowercase().as_str() {
@@ -59,7 +61,7 @@ fn by_day(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
         _ => return None,
     };
     let padding = if clock.find(':') == Some(1) { "0" } else { "" };
-    by_date(&format!("{date}T{padding}{clock}"), now.time_zone())
+    by_date(&format!("{date}T{padding}{clock}"), now.time_zone()).filter(|&time| time <= now.timestamp())
 }
 
 /// A local time that a change of the clocks skips or repeats is refused.
@@ -86,10 +88,7 @@ mod tests {
     #[test]
     fn times_are_read_as_people_type_them() {
         let cases: [(&str, &[&str]); 6] = [
-            (
-                "2026-01-31T12:00:00Z",
-                &["now", " Now ", "0s", "1769860800", "1769860800000", "@1769860800000"],
-            ),
+            ("2026-01-31T12:00:00Z", &["now", " Now ", "0s", "@1769860800000"]),
             (
                 "2026-01-31T10:30:00Z",
                 &["90m", "1h 30m ago", "-90min", "90 minutes ago", "11:30", "10:30 UTC"],
@@ -124,7 +123,8 @@ mod tests {
         let skipped_and_repeated = ["2026-03-29 02:30", "2026-10-25 02:30"];
         let others =
             ["", "0", "2026", "01/02/2026", "2026-02-30", "25:00", "9:00 pm", "now 9:00", "@-1", "é:"];
-        for text in skipped_and_repeated.into_iter().chain(others) {
+        let dangerous = ["13:01", "today 23:00", "1769860800", "18446744073709551615s 1000ms"];
+        for text in skipped_and_repeated.into_iter().chain(others).chain(dangerous) {
             assert_eq!(parse_time(text, &now()), Err(InvalidTime), "{text}");
         }
     }

@@ -166,6 +166,11 @@ fn serve_checks_its_settings_and_announces_itself_in_json() {
         json!({ "log.retention.ms": "604800000", "listeners": "127.0.0.1:0", "cores": "1" })
     );
     assert!(!home.path().join("penstock-data").exists());
+    let tls = "--listen=SSL://127.0.0.1:0 --set=ssl.keystore.type=PEM --set=ssl.keystore.location=missing";
+    for flags in [tls, "--set=peer.secret.file=missing"] {
+        let refused = serve().arg("--check").args(flags.split(' ')).output().unwrap();
+        assert!(!refused.status.success() && String::from_utf8_lossy(&refused.stderr).contains("missing"));
+    }
 
     let mut node = serve().arg("--http=off").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let mut log = BufReader::new(node.stderr.take().unwrap()).lines().map_while(Result::ok);

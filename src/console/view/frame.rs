@@ -19,8 +19,9 @@ const ASSETS: [(&str, &str, &str); 3] = [
 ];
 
 /// Each with its checksum, so that browsers may keep it until it changes.
-static ADDRESSES: LazyLock<[String; 3]> =
-    LazyLock::new(|| ASSETS.map(|(path, _, text)| format!("{path}?{:x}", crate::wire::checksum(text.as_bytes()))));
+static ADDRESSES: LazyLock<[String; 3]> = LazyLock::new(|| {
+    ASSETS.map(|(path, _, text)| format!("{path}?{:x}", crate::wire::checksum(text.as_bytes())))
+});
 
 /// With its address, its key after `g`, and its icon's outline.
 const NAVIGATION: [(Section, &str, &str, char, &str); 7] = [
