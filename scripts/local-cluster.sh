@@ -11,11 +11,15 @@ if [ -z "${PENSTOCK:-}" ]; then
     PENSTOCK=$root/target/release/penstock
 fi
 
+folder=${CLUSTER_DIR:-penstock-cluster}
+mkdir -p "$folder"
+[ -s "$folder/peer.secret" ] || (umask 077 && head -c 32 /dev/urandom | base64 >"$folder/peer.secret")
+
 nodes=()
 trap 'kill "${nodes[@]}" 2>/dev/null || true; wait' EXIT
 trap 'exit 0' INT TERM
 for id in 1 2 3; do
-    "$PENSTOCK" serve --node-id "$id" --data-dir "${CLUSTER_DIR:-penstock-cluster}/$id" --cores 1 \
+    "$PENSTOCK" serve --node-id "$id" --data-dir "$folder/$id" --cores 1 --set "peer.secret.file=$folder/peer.secret" \
         --listen "127.0.0.1:${id}9092" --peer-listen "127.0.0.1:${id}9093" --set "http.listen=127.0.0.1:${id}9095" \
         --peers 1@127.0.0.1:19093,2@127.0.0.1:29093,3@127.0.0.1:39093 "$@" \
         > >(trap '' INT TERM; exec sed -u "s/^/node $id: /") 2>&1 &

@@ -25,21 +25,28 @@ pub const MISSING: &str = "the source no longer has the topic, or does not let t
 
 pub struct Source {
     mirror: Arc<Mirror>,
+    /// Worked out once and elsewhere, since decrypting a key can take a second.
+    access: OnceCell<Result<(Vec<Address>, Security), String>>,
     client: OnceCell<Client>,
     warned: RefCell<Option<Instant>>,
 }
 
 impl Source {
     pub fn new(mirror: Arc<Mirror>) -> Self {
-        Self { mirror, client: OnceCell::new(), warned: None.into() }
+        Self { mirror, access: OnceCell::new(), client: OnceCell::new(), warned: None.into() }
     }
 
     pub async fn client(&self) -> Result<&Client, String> {
         let connect = || async {
-            let (brokers, security) = access(&self.mirror.plan)?;
+            let (brokers, security) = self.access.get_or_init(|| self.work_out_access()).await.clone()?;
             Client::connect_with(&brokers, PATIENCE, security).await.map_err(|error| error.to_string())
         };
         self.client.get_or_try_init(connect).await
+    }
+
+    async fn work_out_access(&self) -> Result<(Vec<Address>, Security), String> {
+        let mirror = self.mirror.clone();
+        tokio::task::spawn_blocking(move || access(&mirror.plan)).await.map_err(|error| error.to_string())?
     }
 
     /// Logs a trouble that is being retried, unless one was logged lately.

@@ -70,6 +70,11 @@ impl<D: Disk> Partition<D> {
         self.store.is_full(bytes, now) && (!self.internal || self.store.is_stuck())
     }
 
+    /// Whether this node leads with fewer replicas in sync than the minimum, so that nothing commits.
+    pub fn lacks_replicas(&self) -> bool {
+        self.with_leader(|leader| leader.has_enough_in_sync()) == Some(false)
+    }
+
     /// Appends a client's batch, if the disk and the replicas are up to it.
     pub fn produce(
         self: &Rc<Self>,
@@ -81,7 +86,7 @@ impl<D: Disk> Partition<D> {
         if self.lacks_room(batch.len(), now) {
             return Err(Refusal::new(ErrorCode::KafkaStorageError, "the broker's disk is full"));
         }
-        if acks == Acks::All && self.with_leader(|leader| leader.has_enough_in_sync()) == Some(false) {
+        if acks == Acks::All && self.lacks_replicas() {
             return Err(Refusal::new(
                 ErrorCode::NotEnoughReplicas,
                 "fewer replicas are in sync than min.insync.replicas",

@@ -146,8 +146,8 @@ impl<D: Disk> Replicas<D> {
             store.progress().until(|| copy.log.synced() >= copy.log.end()).await;
             copy.log.set_ceiling(source.log.watermark());
             store.trim(&copy.log, source.log.start());
-            store.want_checkpoint();
-            Ok(())
+            // Only a checkpoint holds the producers whose batches were trimmed.
+            store.checkpoint().await
         };
         store.unless_failed(finish).await?;
         self.moves.paused.set(Some((id, Stage::Copied)));

@@ -81,6 +81,19 @@ fn a_coordinator_that_was_replaced_unawares_gives_no_old_offset_as_stable() {
 }
 
 #[test]
+fn a_stable_fetch_that_cannot_be_proved_holds_up_no_other_answer() {
+    let cluster = Cluster::with(&["offsets.topic.num.partitions=1", "min.insync.replicas=3"]);
+    cluster[1].connect().create_topic("t", PARTITIONS, &[]);
+    let coordinator = wait_for("a commit", || (1..=3).find(|&id| commit(&mut cluster[id].connect(), 1)));
+    cluster[others(coordinator)[0]].signal(Signal::KILL);
+    cluster.await_in_sync(coordinator, 2);
+    let mut connection = cluster[coordinator].connect();
+    let stable = connection.call(&all_offsets().with_require_stable(true));
+    assert_eq!(offsets(stable), Err(ErrorCode::CoordinatorNotAvailable));
+    assert_eq!(committed(&mut connection).map(|all| all[0]), Ok(1));
+}
+
+#[test]
 fn clients_cannot_make_write_or_delete_the_offsets_topic() {
     let topic = create_topics_request::CreatableTopic::default()
         .with_name(name(OFFSETS_TOPIC))

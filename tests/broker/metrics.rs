@@ -146,6 +146,7 @@ fn a_long_page_is_whole_and_a_reader_that_stalls_holds_up_nobody() {
     const PARTITIONS: usize = 50_000;
     let (broker, topic) = (Broker::new(), "t".repeat(200));
     broker.connect().create_topic(&topic, PARTITIONS as i32, &[]);
+    let before = broker.peak_memory();
     let mut stalled = TcpStream::connect(broker.http()).unwrap();
     stalled.write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
     stalled.read_exact(&mut [0]).unwrap();
@@ -157,7 +158,7 @@ fn a_long_page_is_whole_and_a_reader_that_stalls_holds_up_nobody() {
         7 * PARTITIONS
     );
     assert!(page.len() > 80 * MIB);
-    broker.assert_peak_memory_below(page.len() + 20 * MIB);
+    broker.assert_peak_memory_below(before + page.len() * 3 / 4);
     let (_, brief) = get(broker.http(), "/metrics?partitions=false").unwrap();
     assert!(brief.len() < MIB && brief.contains(&format!("penstock_leader_partitions {PARTITIONS}\n")));
 }

@@ -94,6 +94,15 @@ impl Subscriptions {
         self.entries.get_mut(subscription).map(|entry| entry.resolve(subscription, turn)).unwrap_or_default()
     }
 
+    /// Every topic that a subscription takes. Nothing is kept of this, since `turn` may see more than the members may.
+    pub fn topics(&self, turn: &Turn) -> Vec<TopicId> {
+        let resolved = self.entries.iter().map(|(subscription, entry)| match &entry.resolved {
+            Some((version, known)) if *version == turn.topics_version => known.clone(),
+            _ => subscription.resolve(turn.topics),
+        });
+        resolved.flat_map(|topics| Vec::from_iter(topics.iter().map(|&(id, _)| id))).collect()
+    }
+
     /// The topics of each subscription, under the address of its shared copy.
     pub fn resolve_all(&mut self, turn: &Turn) -> Map<*const Subscription, Resolved> {
         self.entries

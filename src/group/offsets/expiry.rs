@@ -90,11 +90,10 @@ impl Group {
     }
 
     /// `None` if the members' subscriptions cannot be read, so that any topic may be in use.
-    fn subscribed_topics(&mut self, turn: &Turn) -> Option<HashSet<TopicId>> {
+    fn subscribed_topics(&self, turn: &Turn) -> Option<HashSet<TopicId>> {
         let mut subscribed = HashSet::default();
-        if let Some(group) = &mut self.consumer {
-            let resolved = group.subscriptions.resolve_all(turn);
-            subscribed.extend(resolved.values().flat_map(|topics| topics.iter()).map(|(id, _)| *id));
+        if let Some(group) = &self.consumer {
+            subscribed.extend(group.subscriptions.topics(turn));
         }
         for member in self.classic.members.values() {
             let names = self.classic.topics_of(member)?;

@@ -182,11 +182,16 @@ impl Broker {
     }
 
     #[track_caller]
-    pub fn assert_peak_memory_below(&self, bytes: usize) {
+    pub fn peak_memory(&self) -> usize {
         let status = fs::read_to_string(self.proc_folder().join("status")).unwrap();
         let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        let kib: usize = kib.unwrap().trim().parse().unwrap();
-        assert!(kib << 10 < bytes, "the broker has had {} MiB resident", kib >> 10);
+        kib.unwrap().trim().parse::<usize>().unwrap() << 10
+    }
+
+    #[track_caller]
+    pub fn assert_peak_memory_below(&self, bytes: usize) {
+        let peak = self.peak_memory();
+        assert!(peak < bytes, "the broker has had {} MiB resident", peak >> 20);
     }
 
     /// A partition's segment files, oldest first.
