@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from browsing.stage import Stage
+from harness import Penstock, penstock_binary, run
 
 TOPICS = {"orders": 6, "payments": 6, "clicks": 12, "inventory": 3, "shipments": 3, "audit-log": 1}
 GROUPS = {"billing": "orders", "fraud-check": "payments", "analytics": "clicks"}
@@ -89,6 +90,16 @@ def photograph(stage: Stage, folder: Path) -> None:
             if name == "messages":
                 stage.page.locator("summary").nth(2).click()
             shoot(name)
+    with Penstock(cores=1) as source:
+        for topic in ("invoices", "returns"):
+            run([penstock_binary(), "topic", "create", topic, "-p", "3", f"--brokers={source.address}"])
+        stage.command(f"mirror start old-site --from {source.address}")
+        stage.open("/mirrors/old-site")
+        stage.shows("returns")
+        shoot("mirror")
+        stage.follow("Mirrors")
+        shoot("mirrors")
+        stage.command("mirror delete old-site")
     stage.open(PAGES["balance"])
     stage.submit("Start the moves", {"Throttle": "1kB"})
     shoot("moves")

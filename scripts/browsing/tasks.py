@@ -179,11 +179,24 @@ def a_move_shows_its_progress_and_is_cancelled(stage: Stage) -> None:
     stage.shows("1 new replica and 10.0 MB to copy")
     stage.submit("Start the moves", {"Throttle": "10kB"})
     expect(stage.row("bulk")).to_contain_text("of 10.0 MB")
-    stage.follow("Cancel all moves…")
+    stage.follow("Topics")
+    expect(stage.row("bulk")).to_contain_text("moving")
+    stage.follow("bulk", "Partitions")
+    expect(stage.page.locator("tbody tr")).to_contain_text("moving")
+    stage.follow("Moves", "Cancel all moves…")
     stage.submit("Stop the moves")
     stage.shows("No partition is moving")
     described = stage.command("topic describe bulk")
     assert (described["partitions"][0]["replicas"], described["settings"]) == ([home], {}), described
+
+
+@TASKS.append
+def a_throttle_that_was_left_on_is_lifted(stage: Stage) -> None:
+    stage.command("topic alter bulk --set leader.replication.throttled.replicas=*")
+    stage.follow("Lift throttles…")
+    stage.submit("Lift the throttles")
+    stage.shows("Lifted all throttles")
+    assert stage.command("topic describe bulk")["settings"] == {}
 
 
 @TASKS.append

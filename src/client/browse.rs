@@ -8,13 +8,15 @@ use std::ops::Range;
 use std::time::Duration;
 
 use regex::bytes::Regex;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Client, Consumer, Error, Offsets, Result, Topic};
 use crate::types::{Offset, Timestamp};
 use crate::wire::{Record, Scratch};
 
 const GROWTH: i64 = 4;
+/// Without its first round a search gets nowhere, so that one may take longer, and fails if it is late.
+const FIRST_ROUND: Duration = Duration::from_secs(15);
 /// What a round may hold of its matches.
 const HELD_BYTES: usize = 32 << 20;
 /// About what holding a header costs beside its bytes.
@@ -134,7 +136,7 @@ impl Search {
         let (mut windows, mut scratch, mut held) = (BTreeMap::<i32, Window>::new(), Scratch::new(), 0);
         while let Some(fetched) = consumer.next().await? {
             let window = windows.entry(fetched.partition).or_default();
-            fetched.try_for_each(&mut scratch, |record| {
+            let scan = fetched.scan(&mut scratch, |record| {
                 window.seen += 1;
                 window.edge = window.edge.filter(|_| !self.is_forward()).or(Some(record.timestamp));
                 // One more than fits is kept, so that the page's overflow tells where the next one begins.
@@ -147,8 +149,9 @@ impl Search {
                         held -= window.matches.pop_front().map_or(0, |oldest| oldest.weight());
                     }
                 }
-                Ok::<_, Error>(())
-            })?;
+                held <= room
+            });
+            scan.await?;
             if held > room {
                 return Ok(None);
             }
@@ -182,7 +185,9 @@ impl Client {
                 consumer.assign(**index, window.start, Some(window.end));
             }
             let windows = match round {
-                0 => search.read(&mut consumer, usize::MAX).await?,
+                0 => timeout(FIRST_ROUND, search.read(&mut consumer, usize::MAX))
+                    .await
+                    .unwrap_or(Err(Error::SearchTooWide { seconds: FIRST_ROUND.as_secs() }))?,
                 _ => {
                     timeout_at(deadline, search.read(&mut consumer, HELD_BYTES)).await.unwrap_or(Ok(None))?
                 }
@@ -224,10 +229,11 @@ impl Client {
         }
         let (mut times, mut scratch) = (BTreeMap::new(), Scratch::new());
         while let Some(fetched) = consumer.next().await? {
-            fetched.try_for_each(&mut scratch, |record| {
-                times.entry(fetched.partition).or_insert(record.timestamp);
-                Ok::<_, Error>(())
-            })?;
+            let scan = fetched.scan(&mut scratch, |record| {
+                times.insert(fetched.partition, record.timestamp);
+                false
+            });
+            scan.await?;
             if times.contains_key(&fetched.partition) {
                 consumer.unassign(fetched.partition);
             }

@@ -38,6 +38,8 @@ pub enum Error {
     Ousted(String),
     #[error("the record does not fit into a batch of {limit} bytes, the largest that the topic takes")]
     RecordTooLarge { limit: usize },
+    #[error("the search could not read its first records in {seconds} s: name fewer partitions")]
+    SearchTooWide { seconds: u64 },
     #[error("{subject} holds a damaged batch: {cause}")]
     Damaged { subject: String, cause: String },
     #[error("{subject}: {refusal}")]

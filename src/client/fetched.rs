@@ -104,16 +104,45 @@ impl Fetched {
         scratch: &mut Scratch,
         mut visit: impl FnMut(Record<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
+        self.batches().try_for_each(|batch| self.open(batch, scratch, &mut visit))
+    }
+
+    /// Shows `visit` each record, until it returns false. A batch can inflate to many megabytes, so after each
+    /// one that memory is freed, and other tasks and timeouts get their turn.
+    pub(super) async fn scan(
+        &self,
+        scratch: &mut Scratch,
+        mut visit: impl FnMut(Record<'_>) -> bool,
+    ) -> Result<()> {
+        let mut goes_on = true;
         for batch in self.batches() {
-            let damaged = |error| Error::Damaged {
-                subject: format!("partition {}", self.partition),
-                cause: format!("at offset {}, {error}", batch.header().base_offset()),
-            };
-            for record in batch.records(scratch).map_err(damaged)? {
-                let record = record.map_err(damaged)?;
-                if (self.from..self.next).contains(&record.offset) {
-                    visit(record)?;
-                }
+            self.open(batch, scratch, |record| {
+                goes_on = goes_on && visit(record);
+                Ok::<_, Error>(())
+            })?;
+            scratch.trim();
+            tokio::task::yield_now().await;
+            if !goes_on {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn open<E: From<Error>>(
+        &self,
+        batch: Batch<'_>,
+        scratch: &mut Scratch,
+        mut visit: impl FnMut(Record<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let damaged = |error| Error::Damaged {
+            subject: format!("partition {}", self.partition),
+            cause: format!("at offset {}, {error}", batch.header().base_offset()),
+        };
+        for record in batch.records(scratch).map_err(damaged)? {
+            let record = record.map_err(damaged)?;
+            if (self.from..self.next).contains(&record.offset) {
+                visit(record)?;
             }
         }
         Ok(())

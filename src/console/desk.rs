@@ -12,7 +12,7 @@ use axum::extract::Request;
 use axum::http::header::{CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_TYPE, LOCATION, SET_COOKIE};
 use axum::http::{Method, StatusCode};
 use axum::response::{AppendHeaders, Html, IntoResponse, Response};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::timeout;
 
@@ -22,7 +22,7 @@ use super::input::{Input, link};
 use super::outcome::{Outcome, Page, Problem, Result};
 use super::pages::login;
 use super::reach::Whence;
-use super::routes::{Visit, route};
+use super::routes::{Visit, reads_messages, route};
 use super::sessions::Sessions;
 use super::view::{Frame, assets};
 use super::{Caller, Site};
@@ -35,20 +35,25 @@ const LOGIN_BYTES: usize = 32 << 10;
 const PAGES: usize = 8;
 const LOGINS: usize = 4;
 const SEARCHES: usize = 2;
+/// How many forms may wait or be worked on, and as many logins. They outlive their connections, which so do
+/// not bound them.
+const POSTS: usize = 32;
 
 pub struct Desk {
     pub site: Arc<Site>,
     pub sessions: RefCell<Sessions>,
-    pub searches: Semaphore,
     gate: Result<Gate>,
     pages: Semaphore,
     logins: Semaphore,
+    searches: Semaphore,
+    posted_forms: Semaphore,
+    posted_logins: Semaphore,
 }
 
 /// The thread ends with the router.
 pub fn routes(site: Arc<Site>) -> Router {
-    // The server bounds this queue, by its connections.
-    let (requests, queue) = mpsc::unbounded_channel();
+    // Until a request is taken, it waits in its connection, and ends with that.
+    let (requests, queue) = mpsc::channel(1);
     let started = tokio::runtime::Builder::new_current_thread().enable_all().build().and_then(|runtime| {
         let work = move || LocalSet::new().block_on(&runtime, serve(site, queue));
         std::thread::Builder::new().name("console".into()).spawn(work)
@@ -58,15 +63,22 @@ pub fn routes(site: Arc<Site>) -> Router {
     }
     assets().fallback(async move |request: Request| {
         let (reply, response) = oneshot::channel();
-        requests.send((request, reply)).ok();
+        requests.send((request, reply)).await.ok();
         response.await.map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "the console is not running\n"))
     })
 }
 
-async fn serve(site: Arc<Site>, mut queue: mpsc::UnboundedReceiver<(Request, oneshot::Sender<Response>)>) {
-    let [pages, logins, searches] = [PAGES, LOGINS, SEARCHES].map(Semaphore::new);
-    let desk =
-        Rc::new(Desk { gate: Gate::new(&site), site, sessions: RefCell::default(), searches, pages, logins });
+async fn serve(site: Arc<Site>, mut queue: mpsc::Receiver<(Request, oneshot::Sender<Response>)>) {
+    let desk = Rc::new(Desk {
+        gate: Gate::new(&site),
+        site,
+        sessions: RefCell::default(),
+        pages: Semaphore::new(PAGES),
+        logins: Semaphore::new(LOGINS),
+        searches: Semaphore::new(SEARCHES),
+        posted_forms: Semaphore::new(POSTS),
+        posted_logins: Semaphore::new(POSTS),
+    });
     while let Some((request, mut reply)) = queue.recv().await {
         let desk = desk.clone();
         spawn_local(async move {
@@ -115,8 +127,8 @@ impl Desk {
         let gate = self.gate.as_ref().map_err(Problem::clone)?;
         let caller =
             request.extensions().get::<Caller>().ok_or_else(|| Problem::input("nobody is calling"))?.address;
-        let whence = Whence::of(caller.ip(), request.headers());
-        gate.reach.admit(whence)?;
+        let whence = Whence::of(caller.ip(), &request);
+        gate.reach.admit(whence, request.headers())?;
         let (token, posts) = (cookies.session().to_owned(), request.method() == Method::POST);
         let session = self.sessions.borrow_mut().find(&token, Instant::now());
         let is_in = gate.sasl.is_none() || session.is_some();
@@ -124,6 +136,7 @@ impl Desk {
         let to_login = Outcome::Done(link("/login", &[("next", address)]), String::new());
         match (request.uri().path(), &gate.sasl) {
             ("/login", Some(sasl)) => {
+                let _place = posts.then(|| place(&self.posted_logins)).transpose()?;
                 let input = read(request, LOGIN_BYTES).await?;
                 if !posts {
                     return Ok(Outcome::Page(login::show(sasl, &input)));
@@ -146,8 +159,9 @@ impl Desk {
             _ if !is_in => return Ok(to_login),
             _ => {}
         }
+        let _place = posts.then(|| place(&self.posted_forms)).transpose()?;
         let input = read(request, FORM_BYTES).await?;
-        let _turn = self.pages.acquire().await;
+        let _turn = if reads_messages(&input) { &self.searches } else { &self.pages }.acquire().await;
         let (user, login) = session.map(|session| (session.user, session.login)).unzip();
         frame.enter(user.clone());
         if let Some(acls) = &self.site.policy.config.acls {
@@ -164,11 +178,22 @@ impl Desk {
     }
 }
 
+fn place(places: &Semaphore) -> Result<SemaphorePermit<'_>> {
+    places.try_acquire().map_err(|_| {
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too many forms are waiting, so this one was not taken")
+            .help("send it again in a moment")
+    })
+}
+
 async fn read(request: Request, limit: usize) -> Result<Input> {
     let (head, body) = request.into_parts();
+    let (path, query) = (head.uri.path(), head.uri.query().unwrap_or_default());
+    if head.method != Method::POST {
+        return Input::new(path, query, None);
+    }
     let form = axum::body::to_bytes(body, limit).await.map_err(|_| {
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the form is larger than {} KiB", limit >> 10))
             .help("go back to shorten it; `penstock produce` sends records of any size")
     })?;
-    Input::new(head.uri.path(), head.uri.query().unwrap_or_default(), &form)
+    Input::new(path, query, Some(&form))
 }

@@ -64,11 +64,10 @@ impl Gate {
         };
         let tls = security.tls.clone().map(|config| Renewed::new(config, tls::inside_config, Instant::now()));
         let config = &site.settings.broker().http;
-        let has_https =
-            site.https || config.console_origins.iter().any(|origin| origin.starts_with("https:"));
         let reach = Reach {
             admits_strangers: has_logins || config.console_is_open,
-            bares_secrets: tls.is_some() && !has_https,
+            bares_secrets: tls.is_some() && !site.https,
+            has_https_proxy: config.console_origins.iter().any(|origin| origin.starts_with("https:")),
         };
         Ok(Self { sasl: security.sasl.clone(), reach, tls: tls.transpose()?, own, detour: Arc::new(detour) })
     }

@@ -95,6 +95,6 @@ pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-fn host_of(authority: &str) -> Option<String> {
+pub fn host_of(authority: &str) -> Option<String> {
     Some(authority.parse::<Authority>().ok()?.host().trim_end_matches('.').to_ascii_lowercase())
 }

@@ -12,31 +12,35 @@ const MAX_FIELDS: usize = 64;
 pub struct Input {
     pub path: String,
     query: Vec<(String, String)>,
-    form: Vec<(String, String)>,
+    /// Only a POST has one.
+    form: Option<Vec<(String, String)>>,
 }
 
 impl Input {
-    pub fn new(path: &str, query: &str, form: &[u8]) -> Result<Self> {
+    pub fn new(path: &str, query: &str, form: Option<&[u8]>) -> Result<Self> {
         let fields = |bytes: &[u8]| match memchr::memchr_iter(b'&', bytes).count() {
             ..MAX_FIELDS => {
                 serde_urlencoded::from_bytes(bytes).map_err(|error| Problem::input(error.to_string()))
             }
             _ => Err(Problem::input(format!("the request has more than {MAX_FIELDS} fields"))),
         };
-        Ok(Self { path: path.into(), query: fields(query.as_bytes())?, form: fields(form)? })
+        Ok(Self { path: path.into(), query: fields(query.as_bytes())?, form: form.map(fields).transpose()? })
     }
 
-    /// Each value of a field, as it was sent.
-    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.form
-            .iter()
-            .chain(&self.query)
-            .filter(move |(key, _)| key == name)
-            .map(|(_, value)| value.as_str())
+    /// A field as it was sent, in the form or else in the address.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let mut fields = self.form.iter().flatten().chain(&self.query);
+        fields.find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The values of tick boxes or of a button. A form leaves out those that are off, so its address has no say.
+    pub fn chosen(&self, name: &str) -> impl Iterator<Item = &str> {
+        let fields = self.form.as_ref().unwrap_or(&self.query);
+        fields.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
     pub fn exact(&self, name: &str) -> &str {
-        self.all(name).next().unwrap_or_default()
+        self.get(name).unwrap_or_default()
     }
 
     pub fn text(&self, name: &str) -> &str {
@@ -111,16 +115,23 @@ pub fn link(path: &str, fields: &[(&str, &str)]) -> String {
     }
 }
 
-/// Any text as one part of a path. Browsers drop a part that is empty or all dots, so those get a `~`.
+/// Any text as one part of a path.
 pub fn encode(text: &str) -> String {
     let field = serde_urlencoded::to_string([("", text)]).unwrap_or_default();
-    field.replacen('=', if text.bytes().all(|byte| byte == b'.') { "~" } else { "" }, 1)
+    field.replacen('=', if needs_tilde(text) { "~" } else { "" }, 1)
 }
 
 pub fn decode(part: &str) -> String {
-    let field = format!("={}", part.strip_prefix('~').unwrap_or(part).replace('&', "%26"));
+    let field = format!("={}", part.replace('&', "%26"));
     let mut fields: Vec<(String, String)> = serde_urlencoded::from_str(&field).unwrap_or_default();
-    fields.pop().unwrap_or_default().1
+    let text = fields.pop().unwrap_or_default().1;
+    text.strip_prefix('~').filter(|rest| needs_tilde(rest)).unwrap_or(&text).into()
+}
+
+/// Browsers drop a part that is empty or all dots, so it gets a `~`. One that looks like the result gets
+/// another, since a proxy may turn `%7E` into `~`.
+fn needs_tilde(text: &str) -> bool {
+    text.trim_start_matches('~').bytes().all(|byte| byte == b'.')
 }
 
 #[cfg(test)]
@@ -129,13 +140,14 @@ mod tests {
 
     #[test]
     fn any_name_is_one_part_of_a_path() {
-        for name in ["orders", "", ".", "..", "~", "~.", "a/b?c=d&e#f", "50% +\r\n", "żółć"] {
+        for name in ["orders", "", ".", "..", "~", "~.", "~~", "~a", "a/b?c=d&e#f", "50% +\r\n", "żółć"] {
             let part = encode(name);
             assert!(
                 !["", ".", ".."].contains(&&*part) && !part.contains(['/', '?', '#', ';', ' ']),
                 "{part}"
             );
             assert_eq!(decode(&part), name);
+            assert_eq!(decode(&part.replace("%7E", "~")), name);
         }
     }
 }

@@ -13,7 +13,7 @@ use super::pages::{acls, balance, group, mirrors, moves, overview, topic, users}
 use crate::client::{self, Client};
 
 /// How long a page waits for a figure that it can do without.
-const BRIEFLY: Duration = Duration::from_secs(3);
+pub const BRIEFLY: Duration = Duration::from_secs(3);
 
 /// One request of someone who was let in.
 pub struct Visit<'a> {
@@ -24,8 +24,21 @@ pub struct Visit<'a> {
     pub posts: bool,
 }
 
+fn parts(input: &Input) -> Vec<String> {
+    input.path.split('/').filter(|part| !part.is_empty()).map(decode).collect()
+}
+
+/// Those pages can be slow, so they take turns among themselves.
+pub fn reads_messages(input: &Input) -> bool {
+    let parts = parts(input);
+    matches!(
+        Vec::from_iter(parts.iter().map(String::as_str))[..],
+        ["topics", _] | ["topics", _, "messages", ..]
+    )
+}
+
 pub async fn route(visit: &Visit<'_>) -> Result<Outcome> {
-    let parts = Vec::from_iter(visit.input.path.split('/').filter(|part| !part.is_empty()).map(decode));
+    let parts = parts(&visit.input);
     let answer = match Vec::from_iter(parts.iter().map(String::as_str))[..] {
         [] => visit.page(overview::show(visit)),
         ["topics"] => visit.page(topic::list::show(visit)),
@@ -60,6 +73,7 @@ pub async fn route(visit: &Visit<'_>) -> Result<Outcome> {
         ["moves", "balance"] => visit.form(balance::show(visit), balance::act(visit)),
         ["moves", "elect"] => visit.form(moves::show_election(visit), moves::elect(visit)),
         ["moves", "cancel"] => visit.form(moves::show_cancel(visit), moves::cancel(visit)),
+        ["moves", "unthrottle"] => visit.form(moves::show_unthrottle(), moves::unthrottle(visit)),
         ["mirrors"] => visit.page(mirrors::list(visit)),
         ["mirrors", name] => visit.page(mirrors::show(visit, name)),
         ["users"] => visit.page(users::list(visit)),

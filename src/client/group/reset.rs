@@ -1,5 +1,7 @@
 //! Moving the offsets of a group that has no members.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::coordinator::Coordinator;
@@ -7,11 +9,13 @@ use super::{check_commit, commit_request};
 use crate::client::{Client, Error, Offsets, Place, Result, Topic};
 use crate::types::{ErrorCode, Offset};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Target {
     Place(Place),
     /// This far from each committed offset, but within what the partition holds.
     Shift(i64),
+    /// These offsets by topic, as a dry run found them, but within what the partitions hold now.
+    Planned(BTreeMap<String, Offsets>),
 }
 
 #[derive(Clone, Debug)]
@@ -92,6 +96,9 @@ impl Client {
             Target::Shift(by) => {
                 let shifted = indexes.into_iter().filter_map(|index| Some((index, *old.get(&index)? + by)));
                 self.confine(topic, shifted.collect()).await
+            }
+            Target::Planned(ref plan) => {
+                self.confine(topic, plan.get(&topic.name).cloned().unwrap_or_default()).await
             }
         }
     }

@@ -80,7 +80,7 @@ pub async fn show_new(visit: &Visit<'_>) -> Result<Page> {
             @for each in OPERATIONS.map(|it| format!("{it:?}")) {
                 label.tick {
                     input type="checkbox" name="operation" value=(each)
-                        checked[visit.input.all("operation").any(|it| it == each)]; (each)
+                        checked[visit.input.chosen("operation").any(|it| it == each)]; (each)
                 }
             }
         }
@@ -116,7 +116,7 @@ pub async fn create(visit: &Visit<'_>) -> Result<Outcome> {
             allow,
         })
     };
-    let acls = input.all("operation").map(acl).collect::<Result<Vec<_>>>()?;
+    let acls = input.chosen("operation").map(acl).collect::<Result<Vec<_>>>()?;
     if acls.is_empty() {
         return Err(Problem::input("choose at least one operation"));
     }

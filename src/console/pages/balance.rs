@@ -121,7 +121,7 @@ pub async fn act(visit: &Visit<'_>) -> Result<Outcome> {
     }
     let started = visit.client.start_moves(&survey, &moves, throttle).await;
     started.map_err(|error| {
-        Problem::from(error).help("other moves may have begun: the Moves page lists them")
+        Problem::from(error).help("other moves may have begun, and a throttle stays on: see the Moves page")
     })?;
     let notice = format!("Started to move {}.", counted(moves.len() as u64, "partition"));
     let client = visit.client.clone();

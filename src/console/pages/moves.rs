@@ -41,7 +41,13 @@ pub async fn show(visit: &Visit<'_>) -> Result<Page> {
         (card("Under way", html! {
             (table(&["Topic", ">Partition", "Replicas", "Copied"], rows, "No partition is moving."))
             (page)
-            @if !moving.is_empty() { div.pager { a.button href="/moves/cancel" { "Cancel all moves…" } } }
+            div.pager {
+                @if moving.is_empty() {
+                    a.button href="/moves/unthrottle" { "Lift throttles…" }
+                } @else {
+                    a.button href="/moves/cancel" { "Cancel all moves…" }
+                }
+            }
         }))
         (card("Spread", spread(&survey)))
     };
@@ -112,4 +118,16 @@ pub async fn show_cancel(visit: &Visit<'_>) -> Result<Page> {
 pub async fn cancel(visit: &Visit<'_>) -> Result<Outcome> {
     let moves = counted(visit.client.cancel_moves().await? as u64, "move");
     Ok(Outcome::Done(ADDRESS.into(), format!("Cancelled {moves}.")))
+}
+
+pub async fn show_unthrottle() -> Result<Page> {
+    let question = html! {
+        p { "Lift all replication throttles? One stays on after moves that were refused, or not seen through." }
+    };
+    Ok(subpage("Lift throttles", confirmation(question, "primary", "Lift the throttles", ADDRESS)))
+}
+
+pub async fn unthrottle(visit: &Visit<'_>) -> Result<Outcome> {
+    visit.client.lift_all_throttles().await?;
+    Ok(Outcome::Done(ADDRESS.into(), "Lifted all throttles.".into()))
 }

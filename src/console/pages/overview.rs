@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
+use super::topic::replicas::{State, role};
 use crate::client::{Health, NodeState};
 use crate::console::outcome::{Page, Result, Section};
 use crate::console::routes::Visit;
@@ -175,8 +176,8 @@ fn troubles(visit: &Visit<'_>, health: &Health) -> Markup {
             tr {
                 td.clip { a href={ (topic_address(&it.name.topic)) "/partitions" } { (it.name.topic) } }
                 td.number { (it.name.partition) }
-                td { (super::topic::replica_state(it.leader, &it.replicas, &it.in_sync)) }
-                td { (nodes(&it.replicas, |node| super::topic::role(node, it.leader, &it.in_sync))) }
+                td { (it.leader.map_or(State::Offline, |_| State::UnderReplicated)) }
+                td { (nodes(&it.replicas, |node| role(node, it.leader, &it.in_sync))) }
             }
         }
     };

@@ -18,7 +18,7 @@ pub struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub fn new(input: &'a Input, name: &'a str, label: &'a str) -> Self {
-        let value = input.all(name).next();
+        let value = input.get(name);
         Self { name, label, value, placeholder: None, hint: None, required: false, focused: false }
     }
 

@@ -33,10 +33,14 @@ fn ask(broker: &Broker, line: &str, headers: &[&str], form: &str) -> Reply {
     let own = format!("Host: {}", broker.http());
     let host = (!headers.iter().any(|it| it.starts_with("Host"))).then_some(own.as_str());
     let headers = String::from_iter(headers.iter().copied().chain(host).map(|it| format!("{it}\r\n")));
-    let request = format!(
-        "{line} HTTP/1.1\r\n{headers}Connection: close\r\nContent-Length: {}\r\n\r\n{form}",
-        form.len()
-    );
+    let length = form.len();
+    send(
+        broker,
+        &format!("{line} HTTP/1.1\r\n{headers}Connection: close\r\nContent-Length: {length}\r\n\r\n{form}"),
+    )
+}
+
+fn send(broker: &Broker, request: &str) -> Reply {
     let (mut stream, mut reply) = (TcpStream::connect(broker.http()).unwrap(), Vec::new());
     // A request that is refused may be left unread, which resets the connection.
     drop((stream.write_all(request.as_bytes()), stream.read_to_end(&mut reply)));
@@ -67,7 +71,7 @@ fn log_in(broker: &Broker, user: &str) -> Reply {
 #[test]
 fn another_site_can_neither_read_nor_change_anything() {
     Broker::unstarted(&["console.origins=example.com"]).assert_refuses("not an origin", "https://");
-    let broker = Broker::with(&["console.origins=https://Console.example.com/"]);
+    let broker = Broker::with(&["console.origins=https://Console.example.com/", "console.open=true"]);
     for path in ["/", "/topics", "/metrics", "/assets/console.js"] {
         get(&broker, path, &["Host: rebound.example.com:9095"]).assert(421, "console.origins");
         get(&broker, path, &["Origin: https://other.example.com"]).assert(403, "own pages");
@@ -97,13 +101,114 @@ fn another_site_can_neither_read_nor_change_anything() {
 
 #[test]
 fn an_open_console_stays_on_its_machine_unless_the_operator_says_so() {
-    let (mut broker, relayed) = (Broker::new(), ["X-Forwarded-For: 192.0.2.7"]);
-    get(&broker, "/topics", &relayed).assert(403, "console.open=true");
-    post(&broker, "/new-topic", &relayed, "name=t").assert(403, "console.open=true");
-    assert_eq!(get(&broker, "/metrics", &relayed).status, 200);
+    let mut broker = Broker::with(&["console.origins=https://console.example.com"]);
+    let signs = [
+        "X-Forwarded-For: 192.0.2.7",
+        "X-Forwarded-Proto: https",
+        "Via: 1.1 proxy",
+        "Host: rebound.local:9095",
+        "Host: rebound",
+        "Host: 192.0.2.1",
+        "Host: console.example.com",
+        "Origin: https://console.example.com",
+    ];
+    for sign in signs {
+        get(&broker, "/topics", &[sign]).assert(403, "console.open=true");
+        assert_eq!(get(&broker, "/metrics", &[sign]).status, 200);
+    }
+    post(&broker, "/new-topic", &signs[..1], "name=t").assert(403, "console.open=true");
+    send(&broker, "GET /topics HTTP/1.0\r\nHost: localhost\r\n\r\n").assert(403, "console.open=true");
+    for host in ["Host: localhost:1", "Host: kafka.localhost", "Host: [::1]:9095"] {
+        get(&broker, "/topics", &[host]).assert(200, "no topics yet");
+    }
     broker.set("console.open=true");
     broker.kill_and_restart();
-    get(&broker, "/topics", &relayed).assert(200, "no topics yet");
+    for sign in signs {
+        get(&broker, "/topics", &[sign]).assert(200, "no topics yet");
+    }
+}
+
+#[test]
+fn only_so_many_forms_wait_and_logins_take_no_place_of_the_others() {
+    let broker = with_logins(&[]);
+    let (admin, address) = (log_in(&broker, "admin").cookie(), broker.http());
+    // The node asks for a form once that has a place.
+    let begin = |path: &str| {
+        let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), [0; 12]);
+        let head = format!("POST {path} HTTP/1.1\r\nHost: {address}\r\nOrigin: http://{address}\r\n{admin}");
+        write!(stream, "{head}\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n").unwrap();
+        stream.read_exact(&mut reply).unwrap();
+        assert_eq!(&reply, b"HTTP/1.1 100");
+        stream
+    };
+    let logins = ["/login"; 32].map(begin);
+    log_in(&broker, "admin").assert(503, "too many forms");
+    let forms = ["/new-topic"; 32].map(begin);
+    post(&broker, "/new-topic", &[&admin], "name=t").assert(503, "too many forms");
+    get(&broker, "/topics", &[&admin]).assert(200, "no topics yet");
+    drop((logins, forms));
+    wait_until("a login has a place", || log_in(&broker, "admin").status == 303);
+    wait_until("a form has a place", || post(&broker, "/new-topic", &[&admin], "name=t").status == 303);
+}
+
+#[test]
+fn the_lag_of_hidden_topics_stays_hidden() {
+    let broker = with_logins(&[]);
+    create_user(&broker, "al");
+    for topic in ["mine", "hidden"] {
+        ok_with(&broker, &format!("produce {topic} {ADMIN}"), b"unread\n");
+        ok(&broker, &format!("group reset g --topic {topic} --to start {ADMIN}"));
+    }
+    ok(&broker, &format!("acl allow al read --topic mine --group g {ADMIN}"));
+    let [al, admin] =
+        ["al", "admin"].map(|user| get(&broker, "/groups/g", &[&log_in(&broker, user).cookie()]));
+    admin.assert(200, "Lag, at most 2");
+    al.assert(200, "/topics/mine");
+    assert!(!al.body.contains("Lag, at most") && !al.body.contains("/topics/hidden"), "{}", al.body);
+}
+
+#[test]
+fn a_form_overrules_its_address() {
+    let broker = with_logins(&[]);
+    let admin = [&*log_in(&broker, "admin").cookie()];
+    let (path, acl) = ("/new-acl?operation=All", "user=al&permission=allow&kind=Topic&name=t");
+    post(&broker, path, &admin, acl).assert(400, "at least one operation");
+    assert_eq!(post(&broker, path, &admin, &format!("{acl}&operation=Read")).status, 303);
+    let acls = ok(&broker, &format!("acl list {ADMIN}")).to_lowercase();
+    assert!(acls.contains("read") && !acls.split_whitespace().any(|word| word == "all"), "{acls}");
+
+    ok(&broker, &format!("topic create t {ADMIN}"));
+    post(&broker, "/topics/t/settings/cleanup.policy?inherit=on", &admin, "value=compact");
+    assert!(ok(&broker, &format!("topic describe t {ADMIN}")).contains("compact"));
+}
+
+#[test]
+fn a_reset_goes_where_its_preview_showed() {
+    let (broker, path) = (Broker::new(), "/groups/g/reset?to=end&topic=t");
+    ok_with(&broker, "produce t", b"old\n");
+    let preview = get(&broker, path, &[]).body;
+    let plan = regex::Regex::new(r#"name="plan" value="([^"]*)""#).unwrap().captures(&preview).unwrap();
+    ok_with(&broker, "produce t", b"new\n");
+    post(&broker, path, &[], "").assert(400, "preview it first");
+    let form = serde_urlencoded::to_string([("plan", plan[1].replace("&quot;", "\""))]).unwrap();
+    assert_eq!(post(&broker, path, &[], &form).status, 303);
+    let group: serde_json::Value = serde_json::from_str(&ok(&broker, "group describe g --json")).unwrap();
+    assert_eq!(group["lag"], 1);
+}
+
+#[test]
+fn a_tilde_that_a_proxy_has_decoded_names_the_same_group() {
+    let broker = Broker::new();
+    ok(&broker, "topic create t");
+    for group in ["a", "~a", ".", "~."] {
+        ok(&broker, &format!("group reset {group} --topic t --to start"));
+    }
+    get(&broker, "/groups", &[]).assert(200, "/groups/~%7E.");
+    for part in ["~a", "~~."] {
+        assert_eq!(post(&broker, &format!("/groups/{part}/delete"), &[], "").status, 303);
+    }
+    let groups: Vec<serde_json::Value> = serde_json::from_str(&ok(&broker, "group list --json")).unwrap();
+    assert_eq!(Vec::from_iter(groups.iter().map(|group| &group["name"])), [".", "a"]);
 }
 
 #[test]
@@ -189,6 +294,13 @@ fn it_works_through_tls_and_an_address_that_holds_only_outside_and_lends_no_cert
     broker.set("console.open=true");
     broker.kill_and_restart();
     get(&broker, "/topics/t", &["X-Forwarded-For: 192.0.2.7"]).assert(403, "http.tls=true");
+
+    broker.set("console.origins=https://console.example.com");
+    broker.kill_and_restart();
+    let proxied = ["X-Forwarded-For: 192.0.2.7", "Origin: https://console.example.com"];
+    get(&broker, "/topics/t", &proxied[..1]).assert(200, "inside");
+    post(&broker, "/topics/t/send", &proxied[..1], "value=bare").assert(403, "http.tls=true");
+    assert_eq!(ask(&broker, "POST /topics/t/send", &proxied, "value=covered").status, 303);
 
     let mut broker = unstarted_with_tls(&["ssl.client.auth=required", "super.users=User:CN=node"]);
     broker.start();

@@ -4,23 +4,23 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 use maud::{Markup, html};
 
 use super::{state, tab};
 use crate::client::{Client, GroupLag, Offsets, PartitionLag};
 use crate::console::input::link;
 use crate::console::outcome::{Page, Result};
-use crate::console::routes::{Visit, briefly};
+use crate::console::routes::{BRIEFLY, Visit, briefly};
 use crate::console::view::units::{count, rough, span};
 use crate::console::view::{Chart, Paged, bytes, card, facts, known, live, table, topic_address};
 use crate::types::Timestamp;
 
 /// By name, in minutes.
 const PERIODS: [(&str, u64); 3] = [("30m", 30), ("6h", 6 * 60), ("2d", 48 * 60)];
+const TOPICS_AT_ONCE: usize = 4;
 
 pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
-    // This call also proves the right to the group's history.
     let GroupLag { group, lag, mut partitions } = visit.client.group_lag(name).await?;
     partitions.sort_by_key(|it| Reverse(it.lag));
     let page = Paged::new(&visit.input, &partitions);
@@ -73,18 +73,24 @@ async fn waits<'a>(client: &Client, partitions: &'a [PartitionLag]) -> BTreeMap<
     for it in partitions.iter().filter(|it| it.lag > Some(0)) {
         behind.entry(&it.topic).or_default().extend(it.offset.map(|offset| (it.partition, offset)));
     }
-    let times = behind.iter().map(|(name, offsets)| {
-        briefly(async move { client.times_at(&client.topic(name).await?, offsets).await })
+    let times = stream::iter(&behind).map(|(&name, offsets)| async move {
+        let topic = client.topic(name).await.ok()?;
+        Some((name, client.times_at(&topic, offsets).await.ok()?))
     });
-    let (times, now) = (join_all(times).await, Timestamp::now());
-    let waits = behind.keys().zip(times).flat_map(|(&topic, times)| {
-        let dated = times.into_iter().flatten().filter(|&(_, time)| time != Timestamp::NONE);
+    let times = times.buffer_unordered(TOPICS_AT_ONCE).take_until(tokio::time::sleep(BRIEFLY));
+    let (times, now) = (times.collect::<Vec<_>>().await, Timestamp::now());
+    let waits = times.into_iter().flatten().flat_map(|(topic, times)| {
+        let dated = times.into_iter().filter(|&(_, time)| time != Timestamp::NONE);
         dated.map(move |(index, time)| ((topic, index), now.since(time)))
     });
     waits.collect()
 }
 
 async fn history(visit: &Visit<'_>, name: &str, lag: i64) -> Markup {
+    // It sums all the group's topics, also those that are hidden from this user.
+    if briefly(visit.client.may_describe_cluster()).await != Some(true) {
+        return html! {};
+    }
     let (past, now) = (visit.desk.site.watch.lag_history(name).await, Timestamp::now());
     let points = Vec::from_iter(
         past.iter().map(|it| (it.at, it.lag as f64)).filter(|it| it.0 < now).chain([(now, lag as f64)]),

@@ -1,9 +1,11 @@
-//! Moving a group's offsets, after a preview.
+//! Moving a group's offsets to those that the preview showed, whatever has arrived since.
+
+use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
 use super::subpage;
-use crate::client::{Move, Reset, Target};
+use crate::client::{Move, Offsets, Reset, Target};
 use crate::console::outcome::{Outcome, Page, Problem, Result};
 use crate::console::pages::{confirmation, offset_changes};
 use crate::console::routes::Visit;
@@ -33,19 +35,28 @@ async fn preview(visit: &Visit<'_>, name: &str) -> Result<Markup> {
     if !visit.input.has("to") && !visit.input.has("shift") {
         return Ok(visit.client.group(name).await?.check_idle().map(|()| html! {})?);
     }
+    let (moves, mut plan) = (plan(visit, name).await?, BTreeMap::<&str, Offsets>::new());
+    for it in &moves {
+        plan.entry(&it.topic).or_default().insert(it.partition, it.to);
+    }
     let question = html! {
         p { "Moving forward skips records, and moving back has them read again." }
-        (offset_changes(&visit.input, &reset(visit, name, true).await?))
+        (offset_changes(&visit.input, &moves))
+        input type="hidden" name="plan" value=(serde_json::to_string(&plan).unwrap_or_default());
     };
     Ok(confirmation(question, "danger", "Reset the offsets", &group_address(name)))
 }
 
 pub async fn act(visit: &Visit<'_>, name: &str) -> Result<Outcome> {
-    let moved = counted(reset(visit, name, false).await?.len() as u64, "offset");
+    let plan: BTreeMap<String, Offsets> =
+        serde_json::from_str(visit.input.text("plan")).map_err(|_| Problem::input("preview it first"))?;
+    let topics = plan.keys().cloned().collect();
+    let reset = Reset { topics, partitions: Vec::new(), target: Target::Planned(plan), dry_run: false };
+    let moved = counted(visit.client.reset_group(name, &reset).await?.len() as u64, "offset");
     Ok(Outcome::Done(group_address(name), format!("Reset {moved}.")))
 }
 
-async fn reset(visit: &Visit<'_>, name: &str, dry_run: bool) -> Result<Vec<Move>> {
+async fn plan(visit: &Visit<'_>, name: &str) -> Result<Vec<Move>> {
     let input = &visit.input;
     let target = match (input.read("to", str::parse)?, input.number("shift")?) {
         (Some(place), None) => Target::Place(place),
@@ -57,5 +68,5 @@ async fn reset(visit: &Visit<'_>, name: &str, dry_run: bool) -> Result<Vec<Move>
         "" => (Vec::new(), Vec::new()),
         topic => (vec![topic.into()], input.partitions(&visit.client.topic(topic).await?)?),
     };
-    Ok(visit.client.reset_group(name, &Reset { topics, partitions, target, dry_run }).await?)
+    Ok(visit.client.reset_group(name, &Reset { topics, partitions, target, dry_run: true }).await?)
 }

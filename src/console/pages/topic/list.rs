@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use futures_util::future::join_all;
 use maud::html;
 
-use super::{replica_state, size_of, sizes};
+use super::replicas::{State, factor};
+use super::{size_of, sizes};
 use crate::client::{Client, Topic};
 use crate::console::outcome::{Page, Result, Section};
 use crate::console::routes::{Visit, briefly};
@@ -28,18 +29,18 @@ pub async fn show(visit: &Visit<'_>) -> Result<Page> {
         sizes(client, page.rows.iter()),
         join_all(page.rows.iter().map(|it| records(client, it)))
     );
+    let image = visit.desk.site.commons.quorum.image();
     let rows = html! {
         @for (topic, records) in page.rows.iter().zip(records) {
-            @let worst = topic.partitions.iter()
-                .max_by_key(|it| (it.leader.is_none(), it.in_sync.len() < it.replicas.len()));
+            @let worst = topic.partitions.iter().map(|it| State::of(&image, topic, it)).max();
             tr {
                 td.clip.wide {
                     a href=(topic_address(&topic.name)) { (topic.name) }
                     @if topic.internal { " " (badge(Tone::Plain, "internal")) }
                 }
-                td { (known(worst.map(|it| replica_state(it.leader, &it.replicas, &it.in_sync)))) }
+                td { (known(worst)) }
                 td.number { (count(topic.partitions.len())) }
-                td.number { (known(topic.partitions.iter().map(|it| it.replicas.len()).min())) }
+                td.number { (known(factor(&image, topic))) }
                 td.number { (known(records.map(count))) }
                 td.number { (known(size_of(topic, &sizes).map(size))) }
             }

@@ -74,14 +74,18 @@ async fn results(visit: &Visit<'_>, topic: &Topic) -> Result<Markup> {
         clip: CLIP,
         patience: if input.has("after") { LIVE_PATIENCE } else { PATIENCE },
     };
-    let _turn = visit.desk.searches.acquire().await;
     let Searched { found, rest, seen } = client.search(topic, &search).await?;
     let has_more = rest.values().any(|range| !range.is_empty());
     let offline = (indexes.len() - search.ranges.len()) as u64;
-    let follow = input
-        .has("follow")
-        .then(|| input.link(&[("after", &write_cursor(&indexes, &search.ranges, |it| it.end))]));
-    let next = write_cursor(&indexes, &rest, |it| if from.is_some() { it.start } else { it.end });
+    let after = advance_cursor(&indexes, input.text("after"), &search.ranges, |it| it.end);
+    let follow = input.has("follow").then(|| input.link(&[("after", &after)]));
+    let next =
+        advance_cursor(
+            &indexes,
+            input.text("at"),
+            &rest,
+            |it| if from.is_some() { it.start } else { it.end },
+        );
     let list = html! {
         div.records {
             div.columns aria-hidden="true" {
@@ -146,10 +150,17 @@ async fn ranges(
     let (at, after) = (read_cursor(indexes, input.text("at")), read_cursor(indexes, input.text("after")));
     let (lows, highs) = match from {
         None => (after, at),
-        Some(_) if !at.is_empty() => (at, Offsets::new()),
-        // A partition that does not hold the offset shows what comes after it.
-        Some(Place::Offset(offset)) => (led.iter().map(|&index| (index, offset)).collect(), Offsets::new()),
-        Some(place) => (client.locate(topic, &led, place).await?, Offsets::new()),
+        Some(place) => {
+            let unread = Vec::from_iter(led.iter().copied().filter(|index| !at.contains_key(index)));
+            let mut lows = match place {
+                _ if unread.is_empty() => Offsets::new(),
+                // A partition that does not hold the offset shows what comes after it.
+                Place::Offset(offset) => unread.iter().map(|&index| (index, offset)).collect(),
+                place => client.locate(topic, &unread, place).await?,
+            };
+            lows.extend(at);
+            (lows, Offsets::new())
+        }
     };
     let ranges = client.extents(topic, &led).await?.into_iter().map(|(index, (start, end))| {
         let within = |offsets: &Offsets| offsets.get(&index).map(|&offset| start.max(end.min(offset)));
@@ -158,11 +169,17 @@ async fn ranges(
     Ok(ranges.collect())
 }
 
-fn write_cursor(indexes: &[i32], ranges: &Ranges, edge: impl Fn(&Range<Offset>) -> Offset) -> String {
-    Vec::from_iter(
-        indexes.iter().map(|index| ranges.get(index).map_or("x".into(), |it| edge(it).to_string())),
-    )
-    .join(".")
+/// A partition that is offline has no range, and keeps its place.
+fn advance_cursor(
+    indexes: &[i32],
+    old: &str,
+    ranges: &Ranges,
+    edge: impl Fn(&Range<Offset>) -> Offset,
+) -> String {
+    let mut offsets = read_cursor(indexes, old);
+    offsets.extend(ranges.iter().map(|(&index, range)| (index, edge(range))));
+    Vec::from_iter(indexes.iter().map(|index| offsets.get(index).map_or("x".into(), Offset::to_string)))
+        .join(".")
 }
 
 fn read_cursor(indexes: &[i32], text: &str) -> Offsets {

@@ -7,6 +7,7 @@ pub mod list;
 pub mod messages;
 pub mod partitions;
 pub mod record;
+pub mod replicas;
 pub mod send;
 pub mod settings;
 pub mod trim;
@@ -16,8 +17,7 @@ use maud::{Markup, html};
 use crate::client::{Client, PartitionName, Sizes, Topic};
 use crate::console::outcome::{Page, Problem, Result, Section};
 use crate::console::routes::Visit;
-use crate::console::view::{Tone, badge, heading, tabs, topic_address};
-use crate::types::NodeId;
+use crate::console::view::{heading, tabs, topic_address};
 
 const TABS: [(&str, &str); 3] = [("Messages", ""), ("Partitions", "/partitions"), ("Settings", "/settings")];
 
@@ -63,20 +63,4 @@ async fn sizes(client: &Client, topics: impl Iterator<Item = &Topic>) -> Sizes {
 /// The bytes of one copy of its records.
 fn size_of(topic: &Topic, sizes: &Sizes) -> Option<u64> {
     names(topic).map(|name| sizes.whole(&name)).sum()
-}
-
-pub fn role(node: NodeId, leader: Option<NodeId>, in_sync: &[NodeId]) -> &'static str {
-    match (leader == Some(node), in_sync.contains(&node)) {
-        (true, _) => "leader",
-        (_, true) => "",
-        _ => "behind",
-    }
-}
-
-pub fn replica_state(leader: Option<NodeId>, replicas: &[NodeId], in_sync: &[NodeId]) -> Markup {
-    match leader {
-        None => badge(Tone::Bad, "offline"),
-        Some(_) if in_sync.len() < replicas.len() => badge(Tone::Warn, "under-replicated"),
-        Some(_) => badge(Tone::Good, "in sync"),
-    }
 }

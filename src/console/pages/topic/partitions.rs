@@ -2,7 +2,8 @@
 
 use maud::html;
 
-use super::{replica_state, role, size_of, sizes, tab};
+use super::replicas::{State, factor, role, settled};
+use super::{size_of, sizes, tab};
 use crate::client::PartitionName;
 use crate::console::input::link;
 use crate::console::outcome::{Page, Result};
@@ -16,6 +17,7 @@ pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
     let led = topic.led(page.rows.iter().map(|it| it.index));
     let (sizes, extents) =
         tokio::join!(sizes(client, [&topic].into_iter()), briefly(client.extents(&topic, &led)));
+    let image = visit.desk.site.commons.quorum.image();
     let rows = html! {
         @for it in page.rows {
             @let index = it.index.to_string();
@@ -23,10 +25,12 @@ pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
             @let bytes = sizes.whole(&PartitionName { topic: name.into(), partition: it.index });
             @let replicas = Vec::from_iter(it.replicas.iter().map(ToString::to_string)).join(", ");
             @let as_it_is = [("topic", name), ("partition", &*index), ("nodes", &*replicas)];
+            @let settled = settled(&image, &topic, it);
+            @let role = |node| if settled.contains(&node) { role(node, it.leader, &it.in_sync) } else { "new" };
             tr {
                 td { strong { (index) } }
-                td { (replica_state(it.leader, &it.replicas, &it.in_sync)) }
-                td { (nodes(&it.replicas, |node| role(node, it.leader, &it.in_sync))) }
+                td { (State::of(&image, &topic, it)) }
+                td { (nodes(&it.replicas, role)) }
                 td.number { (known(extent.map(|(start, _)| start.0))) }
                 td.number { (known(extent.map(|(_, end)| end.0))) }
                 td.number { (known(extent.map(|(start, end)| count(end - start)))) }
@@ -42,7 +46,7 @@ pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
     let body = html! {
         (facts([
             ("Partitions", html! { (count(topic.partitions.len())) }),
-            ("Replication factor", known(topic.partitions.iter().map(|it| it.replicas.len()).min())),
+            ("Replication factor", known(factor(&image, &topic))),
             ("Size of one copy", known(size_of(&topic, &sizes).map(size))),
             ("Id", html! { code { (topic.id) } }),
         ]))

@@ -95,7 +95,6 @@ pub async fn show(visit: &Visit<'_>, name: &str, index: &str, offset: &str) -> R
         clip: if download.is_empty() { CLIP } else { usize::MAX },
         patience: Duration::ZERO,
     };
-    let _turn = visit.desk.searches.acquire().await;
     let found = visit.client.search(&topic, &search).await?.found.pop().ok_or_else(missing)?;
     let file = |part: Option<(Vec<u8>, usize)>| {
         Outcome::File(format!("{}-{index}-{offset}.{download}", topic.name), part.unwrap_or_default().0)

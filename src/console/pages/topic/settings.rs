@@ -73,7 +73,7 @@ pub async fn show(visit: &Visit<'_>, name: &str, key: &str) -> Result<Page> {
 }
 
 pub async fn act(visit: &Visit<'_>, name: &str, key: &str) -> Result<Outcome> {
-    let typed = Some(visit.input.text("value")).filter(|_| !visit.input.has("inherit"));
+    let typed = Some(visit.input.text("value")).filter(|_| visit.input.chosen("inherit").next().is_none());
     visit.client.alter_topic(name, &[(key.into(), typed.map(|value| without_unit(key, value)))]).await?;
     let notice = typed
         .map_or(format!("{key} has the broker's default again."), |value| format!("Set {key} to {value:?}."));
