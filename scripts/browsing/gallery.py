@@ -39,6 +39,7 @@ PAGES = {
     "new-user": "/new-user",
     "password": "/users/billing/password",
     "delete-user": "/users/billing/delete",
+    "mirrors": "/mirrors",
     "acls": "/acls",
     "new-acl": "/new-acl",
     "missing": "/topics/nothing",

@@ -81,7 +81,7 @@ fn read(asked: &AlterConfigsResource, validate_only: bool) -> Result<MirrorOrder
 
 async fn checked(call: &Call, plan: MirrorPlan) -> Result<MirrorPlan, Refusal> {
     let plan = unblock(|| mirror::check_plan(&plan).map(|()| plan)).await.map_err(invalid)?;
-    if call.shard.view().image.mirrors().all().len() == 0 {
+    if !call.shard.view().image.mirrors().were_used() {
         call.quorum().require_mirrors_everywhere().await?;
     }
     Ok(plan)

@@ -46,8 +46,14 @@ enum Command {
         #[arg(long)]
         force: bool,
     },
-    /// Forget a mirror; its topics stay as they are, and are opened to writers
-    Delete(Named),
+    /// Forget a mirror that has been promoted; its topics stay
+    Delete {
+        #[command(flatten)]
+        mirror: Named,
+        /// Promote it by force first, if it is not promoted
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -97,11 +103,20 @@ impl Args {
                 (name, "resumed")
             }
             Command::Promote { mirror: Named { name }, force } => {
+                let groups = client.mirror(&name).await?.groups_in_use;
                 promote(&client, &name, force).await?;
+                if json {
+                    return print_json(&json!({ "promoted": name, "groups_in_use": groups }));
+                }
+                if !groups.is_empty() {
+                    print(format!("These groups were in use here, and keep their own offsets: {groups:?}"))?;
+                }
                 (name, "promoted")
             }
-            Command::Delete(Named { name }) => {
-                promote(&client, &name, true).await?;
+            Command::Delete { mirror: Named { name }, force } => {
+                if force {
+                    promote(&client, &name, true).await?;
+                }
                 client.order_mirror(&name, &MirrorOrder::Delete).await?;
                 (name, "deleted")
             }
@@ -124,7 +139,7 @@ async fn promote(client: &Client, name: &str, force: bool) -> Result<(), Failure
         match client.mirror(name).await?.lag.filter(|lag| (1..least_lag).contains(lag)) {
             Some(lag) => least_lag = lag,
             None => {
-                let cure = "nothing was changed: stop the source's producers and try again, or pass --force \
+                let cure = "nothing was changed: stop the source's applications and try again, or pass --force \
                             to give up what is not copied";
                 return Err(Failure::from(error).help(cure));
             }

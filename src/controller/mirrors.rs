@@ -32,13 +32,13 @@ pub enum MirrorRequest {
         origin: TopicId,
         partitions: i32,
         configs: Overrides,
+        /// The topic is claimed and still empty, so its copy may begin.
+        begins: bool,
     },
     Claim {
         topic: TopicId,
         origin: TopicId,
     },
-    /// A claimed topic is still empty.
-    Confirm(TopicId),
     Stop(TopicId, String),
     /// A claimed topic holds records after all, or one that is being promoted has no open transaction left.
     Release(TopicId),
@@ -91,7 +91,11 @@ impl Controller {
             (Release(topic), _) if matches!(intake(topic), Some(Intake::Claimed | Intake::Promotion)) => {
                 self.emit_mirror(MirrorChange::TopicReleased(topic));
             }
-            (Delete, _) => return invalid("it must be promoted first"),
+            (Delete, _) => {
+                return invalid(
+                    "it is not promoted: promote it first, or pass --force to give up what is not copied",
+                );
+            }
             (_, Promoting | Promoted) => return invalid("it has been promoted, and can only be deleted"),
             (Start { plan, .. }, _) if plan == mirror.plan => {}
             (Start { replace: false, .. }, _) => {
@@ -104,9 +108,9 @@ impl Controller {
             (Pause, _) => self.set_mirror(Mirror { phase: Paused, ..Mirror::clone(&mirror) }),
             (Resume, _) => self.resume(&mirror),
             (Promote, _) => self.set_mirror(Mirror { phase: Promoting, ..Mirror::clone(&mirror) }),
-            (Follow { name, origin, partitions, configs }, Copying) => {
+            (Follow { name, origin, partitions, configs, begins }, Copying) => {
                 let copy = MirroredTopic { mirror: mirror.name.clone(), origin, state: CopyState::Following };
-                self.follow(copy, name, partitions, configs, new_id)?;
+                self.follow(copy, begins, name, partitions, configs, new_id)?;
             }
             (Claim { topic, origin }, Copying)
                 if self.image.topic(topic).is_some_and(|it| !it.internal)
@@ -114,9 +118,6 @@ impl Controller {
             {
                 let claim = MirroredTopic { mirror: mirror.name.clone(), origin, state: CopyState::Claimed };
                 self.emit_mirror(MirrorChange::TopicSet(topic, claim));
-            }
-            (Confirm(topic), Copying) if intake(topic) == Some(Intake::Claimed) => {
-                self.set_copy_state(topic, CopyState::Following);
             }
             (Stop(topic, reason), Copying) if intake(topic) == Some(Intake::Mirror) => {
                 self.set_copy_state(topic, CopyState::Stopped(reason.into()));
@@ -162,13 +163,18 @@ impl Controller {
     fn follow(
         &mut self,
         copy: MirroredTopic,
+        begins: bool,
         name: String,
         partitions: i32,
         mut configs: Overrides,
         new_id: impl FnOnce() -> TopicId,
     ) -> Result<(), Refusal> {
         let existing = self.image.topic_named(&name).cloned();
-        let Some(topic) = existing.filter(|topic| self.image.mirrors().topic(topic.id) == Some(&copy)) else {
+        let is_ours = |it: &MirroredTopic| {
+            *it == copy || (begins && it.mirror == copy.mirror && it.state == CopyState::Claimed)
+        };
+        let Some(topic) = existing.filter(|topic| self.image.mirrors().topic(topic.id).is_some_and(is_ours))
+        else {
             let configs = configs.into_iter().map(|(name, value)| (name, Some(value))).collect();
             let topic =
                 self.create_topic(NewTopic { partitions, configs, ..NewTopic::named(name) }, new_id())?;
@@ -183,6 +189,10 @@ impl Controller {
         self.settings.check_together(&configs)?;
         if configs != topic.configs {
             self.emit(Record::TopicConfigured { topic: topic.id, configs });
+        }
+        // Only now, or the topic's old settings could compact what the source keeps.
+        if self.image.mirrors().topic(topic.id) != Some(&copy) {
+            self.emit_mirror(MirrorChange::TopicSet(topic.id, copy));
         }
         Ok(())
     }

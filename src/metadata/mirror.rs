@@ -24,6 +24,7 @@ const LOCAL_SETTINGS: [&str; 7] = [
 pub struct Mirrors {
     by_name: OrdMap<Arc<str>, Arc<Mirror>>,
     topics: OrdMap<TopicId, MirroredTopic>,
+    were_used: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +34,8 @@ pub enum MirrorChange {
     TopicSet(TopicId, MirroredTopic),
     /// It is an ordinary topic from now on.
     TopicReleased(TopicId),
+    /// Only in snapshots: there has been a mirror, even if none is left.
+    Used,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -144,6 +147,11 @@ impl Mirrors {
         self.by_name.get(name)
     }
 
+    /// Whether the metadata may hold records that releases from before mirrors cannot read.
+    pub fn were_used(&self) -> bool {
+        self.were_used
+    }
+
     /// In order of name.
     pub fn all(&self) -> impl ExactSizeIterator<Item = &Arc<Mirror>> {
         self.by_name.values()
@@ -172,7 +180,9 @@ impl Mirrors {
     }
 
     pub(super) fn apply(&mut self, change: &MirrorChange) {
+        self.were_used = true;
         match change {
+            MirrorChange::Used => {}
             MirrorChange::Set(mirror) => drop(self.by_name.insert(mirror.name.clone(), mirror.clone())),
             MirrorChange::Deleted(name) => drop(self.by_name.remove(name)),
             MirrorChange::TopicSet(id, topic) => drop(self.topics.insert(*id, topic.clone())),
@@ -183,6 +193,10 @@ impl Mirrors {
     /// Those that make this out of nothing.
     pub(super) fn changes(&self) -> impl Iterator<Item = MirrorChange> {
         let topics = self.topics.iter().map(|(&id, topic)| MirrorChange::TopicSet(id, topic.clone()));
-        self.all().cloned().map(MirrorChange::Set).chain(topics)
+        self.all()
+            .cloned()
+            .map(MirrorChange::Set)
+            .chain(topics)
+            .chain(self.were_used.then_some(MirrorChange::Used))
     }
 }

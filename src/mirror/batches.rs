@@ -3,11 +3,8 @@
 use bytes::{Buf, BytesMut};
 
 use crate::types::Offset;
+use crate::wire::batch::{HEADER_LEN, MAGIC_AT};
 use crate::wire::{Batch, Header, batches};
-
-const MAGIC_AT: usize = 16;
-const FLAGS_AT: usize = 22;
-const DELETE_HORIZON: u8 = 0x40;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -33,8 +30,7 @@ fn diverged(index: i32, offset: Offset) -> Fault {
 fn is_same(ours: Header, theirs: Header) -> bool {
     let lasting = |it: Header| (it.base_offset(), it.next_offset(), it.producer(), it.is_control());
     let is_untouched = |it: Header| {
-        i64::from(it.record_count()) == it.next_offset() - it.base_offset()
-            && it.bytes()[FLAGS_AT] & DELETE_HORIZON == 0
+        i64::from(it.record_count()) == it.next_offset() - it.base_offset() && !it.has_delete_horizon()
     };
     lasting(ours) == lasting(theirs)
         && (ours.crc() == theirs.crc() || !is_untouched(ours) || !is_untouched(theirs))
@@ -48,12 +44,13 @@ pub fn keep_new(bytes: &mut BytesMut, index: i32, end: Offset, last: Option<Head
     let damaged = || Fault::Passing(format!("partition {index} of the source is damaged after offset {end}"));
     let Some(first) = Batch::parse(bytes) else {
         // A broker cuts the last batch off at the reply's limit.
+        let is_cut_off = bytes.len() < HEADER_LEN || Header::parse(bytes).is_some();
         return match bytes.split().get(MAGIC_AT) {
             Some(0 | 1) => Err(Fault::Lasting(format!(
                 "partition {index} of the source has records in a format from before Kafka 0.11"
             ))),
-            None | Some(2) => Ok(false),
-            Some(_) => Err(damaged()),
+            _ if is_cut_off => Ok(false),
+            _ => Err(damaged()),
         };
     };
     if !first.crc_matches() {
@@ -129,7 +126,9 @@ mod tests {
         *damaged.last_mut().unwrap() ^= 1;
         assert_eq!(kept(&last, &[&next, &damaged, &batch(3, &["d"])]), Ok(vec![1]));
         assert_eq!(kept(&last, &[&next, &next]), Ok(vec![1]));
-        for bad in [damaged, batch(1, &[]), batch(i64::MAX, &["x"])] {
+        let mut too_short = batch(1, &["b"]);
+        too_short[8..12].fill(0);
+        for bad in [damaged, too_short, batch(1, &[]), batch(i64::MAX, &["x"])] {
             assert!(matches!(kept(&last, &[&bad]), Err(Fault::Passing(_))));
         }
     }

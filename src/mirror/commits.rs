@@ -36,6 +36,9 @@ impl Steward {
                 Err(error) => trouble = Some(unreadable(error)),
             }
         }
+        let sum =
+            |it: &GroupCommits| it.commits.iter().map(|commit| commit.offset.0).fold(0, i64::wrapping_add);
+        self.commit_sums.replace(groups.iter().map(|it| (it.group.clone(), sum(it))).collect());
         for groups in groups.chunks(GROUPS_AT_ONCE) {
             for (GroupCommits { group, .. }, outcome) in
                 groups.iter().zip(self.site.copy_commits(groups.to_vec()).await)

@@ -15,7 +15,7 @@ use super::batches::{Fault, keep_new};
 use super::copier::{Assignment, Copier};
 use crate::client::{self, Client, RawBatches};
 use crate::partition::{Delivery, Tail};
-use crate::types::{ErrorCode, NodeId, Offset, PartitionId};
+use crate::types::{ErrorCode, NodeId, Offset};
 use crate::wire::Header;
 use crate::wire::batch::HEADER_LEN;
 
@@ -42,7 +42,8 @@ struct Lane {
     arrivals: UnboundedReceiver<Assignment>,
     joining: Vec<Assignment>,
     cursors: Vec<Cursor>,
-    faults: Vec<(PartitionId, Fault)>,
+    /// A partition is held until its fault is reported, or that could follow the next lane's word that it matches.
+    faults: Vec<(Assignment, Fault)>,
 }
 
 pub async fn run(copier: Rc<Copier>, leader: NodeId, arrivals: UnboundedReceiver<Assignment>) {
@@ -53,14 +54,19 @@ pub async fn run(copier: Rc<Copier>, leader: NodeId, arrivals: UnboundedReceiver
         let Ok(client) = copier.source.client().await else { return };
         if let Err(error) = lane.serve(client).await {
             let all = lane.cursors.drain(..).map(|cursor| cursor.assignment).chain(lane.joining.drain(..));
-            lane.faults.extend(all.map(|assignment| (assignment.id, error.clone().into())));
+            lane.faults.extend(all.map(|assignment| (assignment, error.clone().into())));
         }
-        copier.report(std::mem::take(&mut lane.faults)).await;
+        lane.report().await;
     }
 }
 
 fn local(code: ErrorCode) -> Fault {
     Fault::Passing(match code {
+        ErrorCode::InvalidTxnState => {
+            return Fault::Lasting(
+                "the source has removed the end of a transaction before it was copied".into(),
+            );
+        }
         ErrorCode::KafkaStorageError => "the leader's disk here is full or has failed".into(),
         ErrorCode::NotEnoughReplicasAfterAppend => {
             "fewer replicas are in sync than min.insync.replicas".into()
@@ -70,17 +76,22 @@ fn local(code: ErrorCode) -> Fault {
     })
 }
 
+/// Gives the tail and the source's start back, unless the source ends below the copy.
+fn long_enough(index: i32, tail: Tail, start: Offset, end: Offset) -> Result<(Tail, Offset), Fault> {
+    if end < tail.end {
+        return Err(Fault::Lasting(format!(
+            "partition {index} of the source ends at offset {end} and the copy at {}, so it was truncated",
+            tail.end
+        )));
+    }
+    Ok((tail, start))
+}
+
 impl Cursor {
-    fn new(assignment: Assignment, Tail { end, last }: Tail, source: Range<Offset>) -> Result<Self, Fault> {
-        if source.end < end {
-            return Err(Fault::Lasting(format!(
-                "partition {} of the source ends at offset {} and the copy at {end}, so it was truncated",
-                assignment.id.index, source.end
-            )));
-        }
-        let unmatched = last.filter(|_| source.start < end);
-        let from = if unmatched.is_some() { end + -1 } else { end.max(source.start) };
-        Ok(Self { assignment, end, from, unmatched, known: None })
+    fn new(assignment: Assignment, Tail { end, last }: Tail, source_start: Offset) -> Self {
+        let unmatched = last.filter(|_| source_start < end);
+        let from = if unmatched.is_some() { end + -1 } else { end.max(source_start) };
+        Self { assignment, end, from, unmatched, known: None }
     }
 
     /// `None` if the partition has nothing to learn.
@@ -110,7 +121,7 @@ impl Lane {
             if std::mem::replace(&mut position, image.position()) != position {
                 self.cursors.retain(|it| copier.copies(&image, it.assignment.id, it.assignment.term));
             }
-            copier.report(std::mem::take(&mut self.faults)).await;
+            self.report().await;
             if self.cursors.is_empty() {
                 return Ok(());
             }
@@ -120,6 +131,7 @@ impl Lane {
             let fetched = fetcher.fetch(&wanted, limit as i32).await?;
             let (took, bytes) = (began.elapsed(), fetched.iter().flatten().map(|it| it.bytes.len()).sum());
             self.deliver(fetched).await;
+            self.report().await;
             copier.pay(bytes).await;
             if bytes < limit / 2 {
                 sleep_until((began + PAUSE_PER_PARTITION * self.cursors.len() as u32).into()).await;
@@ -127,6 +139,12 @@ impl Lane {
             let (least, most) = copier.fetch_bytes();
             limit = if took < QUICK { limit * 2 } else { limit / 2 }.clamp(least, most);
         }
+    }
+
+    async fn report(&mut self) {
+        let faults = self.faults.drain(..).map(|(assignment, fault)| ((assignment.id, fault), assignment));
+        let (faults, _held): (Vec<_>, Vec<_>) = faults.unzip();
+        self.copier.report(faults).await;
     }
 
     async fn admit(&mut self, client: &Client) -> client::Result<()> {
@@ -138,10 +156,9 @@ impl Lane {
         for (assignment, (tail, (start, end))) in
             self.joining.drain(..).zip(tails.into_iter().zip(starts.into_iter().zip(ends)))
         {
-            let id = assignment.id;
-            match (|| Cursor::new(assignment, tail.map_err(local)?, start?..end?))() {
-                Ok(cursor) => self.cursors.push(cursor),
-                Err(fault) => self.faults.push((id, fault)),
+            match (|| long_enough(assignment.id.index, tail.map_err(local)?, start?, end?))() {
+                Ok((tail, start)) => self.cursors.push(Cursor::new(assignment, tail, start)),
+                Err(fault) => self.faults.push((assignment, fault)),
             }
         }
         Ok(())
@@ -157,7 +174,7 @@ impl Lane {
                     deliveries.push((id, delivery));
                 }
                 Ok(None) => self.cursors.push(cursor),
-                Err(fault) => self.faults.push((id, fault)),
+                Err(fault) => self.faults.push((cursor.assignment, fault)),
             }
         }
         let outcomes = self.copier.site.deliver(deliveries).await;
@@ -169,7 +186,7 @@ impl Lane {
                     cursor.known = (copy.start >= source.start).then_some(source);
                     if had_batches { served.push(cursor) } else { self.cursors.push(cursor) }
                 }
-                Err(code) => self.faults.push((cursor.assignment.id, local(code))),
+                Err(code) => self.faults.push((cursor.assignment, local(code))),
             }
         }
         // Last, so that none starves under the limit of a reply.

@@ -30,6 +30,8 @@ pub struct Steward {
     pub mirror: Arc<Mirror>,
     pub(super) site: Site,
     pub(super) notes: RefCell<Notes>,
+    /// For each group, the sum of its commits in the last round.
+    pub(super) commit_sums: RefCell<BTreeMap<String, i64>>,
     source: Source,
     askers: RefCell<Vec<oneshot::Sender<Result<(), String>>>>,
     asked: Notify,
@@ -53,8 +55,8 @@ pub type Survey = BTreeMap<PartitionId, (Option<Offset>, Option<CopyProgress>)>;
 
 impl Steward {
     pub(super) fn start(site: Site, mirror: Arc<Mirror>) -> (Rc<Self>, Task) {
-        let (source, (notes, askers, asked)) = (Source::new(mirror.clone()), Default::default());
-        let steward = Rc::new(Self { mirror, site, notes, source, askers, asked });
+        let (source, (notes, commit_sums, askers, asked)) = (Source::new(mirror.clone()), Default::default());
+        let steward = Rc::new(Self { mirror, site, notes, commit_sums, source, askers, asked });
         let own = steward.clone();
         let task = Task::spawn(async move {
             match own.mirror.phase {
@@ -159,13 +161,52 @@ impl Steward {
     /// as they were once nothing was missing.
     async fn confirm_caught_up(&self, first: Survey) -> Result<(), String> {
         self.check_complete(&first)?;
+        let sums = self.commit_sums.take();
         sleep(QUIET).await;
+        self.check_no_commit_is_held_up(&first).await?;
         let second = self.round().await?;
         self.check_complete(&second)?;
+        if let Some((group, _)) =
+            self.commit_sums.take().iter().find(|&(group, sum)| sums.get(group) != Some(sum))
+        {
+            return Err(format!("the group {group:?} is still committing at the source"));
+        }
         match second.iter().find(|(id, (end, _))| first.get(id).map(|(before, _)| before) != Some(end)) {
             Some((id, _)) => Err(format!("{} is still being written to at the source", self.name_of(*id))),
             None => Ok(()),
         }
+    }
+
+    /// A commit is acknowledged before its markers are, so a transaction that is open in the copy may be one.
+    async fn check_no_commit_is_held_up(&self, survey: &Survey) -> Result<(), String> {
+        let is_open =
+            |progress: &Option<CopyProgress>| progress.as_ref().is_some_and(|it| it.has_open_transaction);
+        let open = Vec::from_iter(survey.iter().filter(|(_, (_, it))| is_open(it)).map(|(id, _)| *id));
+        if open.is_empty() {
+            return Ok(());
+        }
+        let client = self.source.client().await?;
+        let followed = self.followed(&self.site.image(), client.topics().await.map_err(|it| it.to_string())?);
+        for &id in &open {
+            let theirs = followed.get(&id.topic).and_then(|topic| topic.partition(id.index).ok());
+            if theirs.is_none_or(|it| it.in_sync.len() < it.replicas.len()) {
+                let name = self.name_of(id);
+                return Err(format!(
+                    "{name} has an open transaction, and replicas out of sync at the source"
+                ));
+            }
+        }
+        let transactions = match client.transactions(false).await {
+            // Kafka before 3.0 cannot list them.
+            Err(client::Error::Protocol { .. }) => Vec::new(),
+            listed => listed.map_err(|error| error.to_string())?,
+        };
+        let names = Vec::from_iter(open.iter().filter_map(|id| Some(&followed.get(&id.topic)?.name)));
+        let committing = transactions.iter().find(|it| {
+            it.state == "PrepareCommit" && it.partitions.keys().any(|topic| names.contains(&topic))
+        });
+        committing
+            .map_or(Ok(()), |it| Err(format!("the source is still committing the transaction {:?}", it.id)))
     }
 
     fn check_complete(&self, survey: &Survey) -> Result<(), String> {

@@ -8,7 +8,7 @@ use crate::client::{self, Client, Setting};
 use crate::config::{Overrides, Scope};
 use crate::controller::MirrorRequest;
 use crate::coordination::compile_pattern;
-use crate::metadata::{CopyState, Image, Topic, followed, follows_source};
+use crate::metadata::{CopyState, Image, Intake, Topic, followed, follows_source};
 use crate::partition::CopyProgress;
 
 const HOLDS_DATA: &str =
@@ -51,7 +51,7 @@ impl Steward {
             }
         }
         reasons.extend(unseen.into_iter().map(|name| (name.to_owned(), MISSING.to_owned())));
-        let mut requests = self.inspect(&image, inspected, &mut reasons).await;
+        let mut requests = self.inspect(&image, inspected, &mut following, &mut reasons).await;
         requests.extend(self.follow(client, &image, following, &mut reasons).await?);
         let (names, requests): (Vec<_>, _) = requests.into_iter().unzip();
         for (name, outcome) in names.into_iter().zip(self.change(requests).await) {
@@ -78,10 +78,11 @@ impl Steward {
     }
 
     /// An empty topic is claimed, and becomes a copy if it is still empty once no client can write to it.
-    async fn inspect(
+    async fn inspect<'a>(
         &self,
         image: &Image,
-        topics: Vec<(&Topic, &client::Topic)>,
+        topics: Vec<(&Topic, &'a client::Topic)>,
+        following: &mut Vec<&'a client::Topic>,
         reasons: &mut Reasons,
     ) -> Vec<(String, MirrorRequest)> {
         let surveyed = self.site.survey_topics(image, &Vec::from_iter(topics.iter().map(|it| it.0.id))).await;
@@ -98,7 +99,10 @@ impl Steward {
             let request = match obstacle {
                 Some(_) => is_claimed.then_some(MirrorRequest::Release(ours.id)),
                 None if !progress.iter().all(is_empty) => None,
-                None if is_claimed => Some(MirrorRequest::Confirm(ours.id)),
+                None if is_claimed => {
+                    following.push(theirs);
+                    None
+                }
                 None => Some(MirrorRequest::Claim { topic: ours.id, origin: theirs.id }),
             };
             let reason = obstacle.unwrap_or("a topic of this name is here, and is being checked to be empty");
@@ -132,9 +136,16 @@ impl Steward {
                 }
             };
             let ours = image.topic_named(&name);
-            if ours.is_none_or(|it| it.partitions.len() < partitions || followed(&it.configs).ne(&configs)) {
+            let begins = ours.is_some_and(|it| image.mirrors().intake(it.id) == Intake::Claimed);
+            if begins
+                || ours
+                    .is_none_or(|it| it.partitions.len() < partitions || followed(&it.configs).ne(&configs))
+            {
                 let (origin, partitions) = (theirs.id, partitions as i32);
-                requests.push((name.clone(), MirrorRequest::Follow { name, origin, partitions, configs }));
+                requests.push((
+                    name.clone(),
+                    MirrorRequest::Follow { name, origin, partitions, configs, begins },
+                ));
             }
         }
         Ok(requests)

@@ -12,7 +12,7 @@ use crate::metadata::Intake;
 use crate::storage::{Append, Disk, ReadLimits};
 use crate::types::{ErrorCode, LeaderEpoch, Offset, Producer, ProducerId, Refusal, Timestamp, Verdict};
 use crate::wire::batch::HEADER_LEN;
-use crate::wire::{BatchBuilder, Header, Marker, stamp};
+use crate::wire::{BatchBuilder, Header, Marker, batches, stamp};
 
 const ONE_BATCH: ReadLimits = ReadLimits { bytes: 0, at_least_one: true, memory: usize::MAX };
 
@@ -43,6 +43,7 @@ pub struct CopyProgress {
     pub matches: bool,
     /// Every replica in sync holds just what is committed, and no transaction is open.
     pub is_at_rest: bool,
+    pub has_open_transaction: bool,
     pub trouble: Option<String>,
 }
 
@@ -99,6 +100,7 @@ impl<D: Disk> Partition<D> {
             source_end: hearsay.source_end,
             matches: hearsay.matched_in == self.term() && self.is_established(),
             is_at_rest: all_agree == Some(true) && log.end() == end && log.unstable_transactions() == 0,
+            has_open_transaction: log.unstable_transactions() > 0,
             trouble: hearsay.trouble.clone(),
         })
     }
@@ -119,6 +121,7 @@ impl<D: Disk> Partition<D> {
     }
 
     /// Appends as `acks=all` does, and has the log's start follow the source's. An error means that nothing was written.
+    /// `InvalidTxnState` says that the outcome of an open transaction can no longer be known.
     pub fn take_copy(&self, delivery: Delivery, now: Timestamp) -> Result<(), ErrorCode> {
         let (Delivery { term, follows, mut batches, source }, Self { log, store, .. }) = (delivery, self);
         if (self.term(), self.intake.get(), log.end()) != (Some(term), Intake::Mirror, follows) {
@@ -128,7 +131,9 @@ impl<D: Disk> Partition<D> {
             return Err(ErrorCode::KafkaStorageError);
         }
         if source.start > follows {
-            self.bridge(&source, Header::parse(&batches).map(Header::base_offset), now);
+            self.bridge(&source, Header::parse(&batches).map(Header::base_offset), now)?;
+        } else if self.lacks_a_marker(&batches) {
+            return Err(ErrorCode::InvalidTxnState);
         }
         while let Some((base, size)) = Header::parse(&batches).map(|it| (it.base_offset(), it.size())) {
             self.place_copy(batches.split_to(size), base, now);
@@ -151,27 +156,50 @@ impl<D: Disk> Partition<D> {
         if self.intake.get() != Intake::Promotion || self.term().is_none() || self.store.is_stuck() {
             return;
         }
-        self.abort_open(Offset::MAX, now);
+        self.abort_open(now);
         self.flush();
     }
 
     /// Crosses offsets that the source deleted before they were copied. Whatever this writes is trimmed once committed.
-    fn bridge(&self, source: &Range<Offset>, next_batch: Option<Offset>, now: Timestamp) {
-        let Some(shore) = next_batch.or(source.is_empty().then_some(source.start)) else { return };
-        // Their markers may have been among those offsets.
-        self.abort_open(shore.min(source.start), now);
+    fn bridge(
+        &self,
+        source: &Range<Offset>,
+        next_batch: Option<Offset>,
+        now: Timestamp,
+    ) -> Result<(), ErrorCode> {
+        let Some(shore) = next_batch.or(source.is_empty().then_some(source.start)) else { return Ok(()) };
+        // The markers of open transactions may have been among those offsets, and nothing says of which.
+        match shore.min(source.start) - self.log.end() {
+            0 => {}
+            gap if gap < self.log.unstable_transactions() as i64 => return Err(ErrorCode::InvalidTxnState),
+            _ => self.abort_open(now),
+        }
         if next_batch.is_none() && self.log.end() < shore {
             // Only a batch moves the end of every replica.
             self.place_copy(empty_batch(now), shore + -1, now);
         }
+        Ok(())
     }
 
-    fn abort_open(&self, below: Offset, now: Timestamp) {
+    /// Whether the batches show that the source's compaction has taken the marker of a transaction that is open here.
+    fn lacks_a_marker(&self, bytes: &[u8]) -> bool {
+        let mut ended = foldhash::HashSet::default();
+        let shows_it = |header: Header| {
+            let open = self.log.producer(header.producer_id()).filter(|it| it.open_since.is_some());
+            open.is_some_and(|open| match header.is_control() {
+                true => ended.insert(header.producer_id()) && header.record_count() == 0,
+                false => header.producer_epoch() > open.epoch && !ended.contains(&header.producer_id()),
+            })
+        };
+        self.log.unstable_transactions() > 0 && batches(bytes).map(|batch| batch.header()).any(shows_it)
+    }
+
+    fn abort_open(&self, now: Timestamp) {
         if self.log.unstable_transactions() == 0 {
             return;
         }
         let open = self.log.producers().into_iter().filter(|it| it.standing.open_since.is_some());
-        for known in open.take_while(|_| self.log.end() < below) {
+        for known in open {
             let marker = Marker {
                 producer: Producer { id: known.id, epoch: known.standing.epoch },
                 verdict: Verdict::Abort,

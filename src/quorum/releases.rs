@@ -32,10 +32,8 @@ impl Control {
 
     /// Refuses a newcomer that speaks this version, if it could not read the metadata.
     pub(super) fn check_release(&self, version: u16) -> Result<(), Refusal> {
-        if version < MIRRORS_SINCE && self.image().mirrors().all().len() > 0 {
-            return Err(too_old(
-                "the cluster has mirrors, which this release cannot read: upgrade it".into(),
-            ));
+        if version < MIRRORS_SINCE && self.image().mirrors().were_used() {
+            return Err(too_old("this release cannot read the cluster's mirror records: upgrade it".into()));
         }
         Ok(())
     }

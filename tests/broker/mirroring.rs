@@ -100,7 +100,7 @@ fn assert_metric(target: &Broker, line: &str) {
 #[track_caller]
 fn await_refusal(target: &Broker, words: &str, cause: &str) {
     wait_until(&format!("{words} fails with {cause:?}"), || {
-        let output = run(target, &format!("{words} --timeout=1s"), "");
+        let output = run(target, &format!("{words} --timeout=3s"), "");
         assert!(!output.status.success(), "{words}: {output:?}");
         String::from_utf8_lossy(&output.stderr).contains(cause)
     });
@@ -130,6 +130,8 @@ fn a_cluster_copies_through_failures_on_both_sides_and_takes_over() {
     begin(&app, "left open");
     commit_offset(&source, "g", "t", 5);
     fails(&cluster[1], "topic trim t --before=1", "olicy");
+
+    fails(&cluster[1], "mirror delete m", "it is not promoted");
 
     ok(&cluster[2], "mirror promote m");
     assert_eq!(librdkafka::committed(&cluster[1], "g", "t"), Offset::Offset(5));
@@ -252,6 +254,10 @@ fn commits_follow_up_to_the_copy_and_leave_local_groups_alone() {
     commit_offset(&source, "g", "t", 2);
     await_commit(&target, "g", 2);
     await_commit(&target, "moved", 1);
+    await_status(&target, "it is in use", |status| {
+        status["groups_in_use"].as_array().unwrap().contains(&json!("moved"))
+    });
+    assert!(ok(&target, "mirror promote m").contains("\"moved\""));
 }
 
 #[test]
@@ -328,6 +334,38 @@ fn a_forced_promotion_needs_no_source_and_survives_a_crash() {
 }
 
 #[test]
+fn a_promotion_aborts_no_commit_that_waits_for_its_marker() {
+    let (mut source, target) = (Cluster::with(SMALL), Broker::with(SMALL));
+    source[1].connect().create_topic("t", 2, &["min.insync.replicas=3"]);
+    let app = producer(&source[1], "app", &[]);
+    begin(&app, "acknowledged");
+    start(&target, &source[1], "");
+    wait_until("it is copied", || [0, 1].map(|it| target.connect().list_offset("t", it, -1)) == [Ok(1); 2]);
+    source[3].kill();
+    source.await_brokers(1, [1, 2]);
+    app.commit_transaction(DEADLINE).unwrap();
+    await_refusal(&target, "mirror promote m", "has an open transaction");
+    source.start([3]);
+    ok(&target, "mirror promote m");
+    assert_committed(&target, &["acknowledged"]);
+}
+
+#[test]
+fn a_transaction_whose_marker_the_source_has_lost_stops_the_topic() {
+    let (source, target) = (Broker::with(SMALL), Broker::with(SMALL));
+    source.connect().create_topic("t", 2, &[]);
+    let apps = ["one", "other"].map(|id| producer(&source, id, &[]));
+    apps.iter().for_each(|app| begin(app, "open"));
+    start(&target, &source, "");
+    await_copy(&[&target], &source, "t", 2);
+    ok(&target, "mirror pause m");
+    apps[0].commit_transaction(DEADLINE).unwrap();
+    wait_until("the marker is deleted", || source.connect().delete_records("t", 0, 3) == Ok(3));
+    ok(&target, "mirror resume m");
+    await_stop(&target, "t", "removed the end of a transaction");
+}
+
+#[test]
 fn a_promotion_waits_for_a_copy_that_its_rate_holds_back() {
     let (source, target) = (Broker::with(SMALL), Broker::with(SMALL));
     source.connect().create_topic("t", 1, &[]);
@@ -356,6 +394,7 @@ fn a_mirror_that_could_not_work_is_refused() {
     cluster[1].connect().create_topic("t", 1, &[]);
     ok(&cluster[1], &start);
     await_stop(&cluster[1], "t", "this very cluster");
+    ok(&cluster[1], "mirror delete m --force");
 }
 
 #[test]
@@ -392,4 +431,8 @@ fn the_records_of_a_mirror_keep_their_stored_form_and_survive_a_snapshot() {
     }
     assert_eq!(image.mirrors().intake(TopicId::default()), Intake::Promotion);
     assert_eq!(Image::restore(image.position(), image.records()), image);
+    for change in [MirrorChange::TopicReleased(TopicId::default()), MirrorChange::Deleted("M".into())] {
+        image.apply(&Record::MirrorChanged(change.into()));
+    }
+    assert!(Image::restore(image.position(), image.records()).mirrors().were_used());
 }

@@ -11,7 +11,7 @@ const LOG_APPEND_TIME: u8 = 0x08;
 const DELETE_HORIZON: u8 = 0x40;
 
 pub fn of(batch: Header) -> Option<Timestamp> {
-    (batch.bytes()[FLAGS_AT] & DELETE_HORIZON != 0).then(|| batch.base_timestamp())
+    batch.has_delete_horizon().then(|| batch.base_timestamp())
 }
 
 /// Starts a thinned copy of a batch that has this horizon.

@@ -34,6 +34,7 @@ const CODEC_MASK: u8 = 0x07;
 const LOG_APPEND_TIME: u8 = 0x08;
 pub(super) const TRANSACTIONAL: u8 = 0x10;
 pub(super) const CONTROL: u8 = 0x20;
+const DELETE_HORIZON: u8 = 0x40;
 
 /// A view of a batch's header. The rest of the batch need not be in memory.
 #[derive(Clone, Copy)]
@@ -146,6 +147,12 @@ impl<'a> Header<'a> {
     #[inline]
     pub fn is_control(self) -> bool {
         self.0[FLAGS_AT] & CONTROL != 0
+    }
+
+    /// Whether compaction has put the time from which tombstones may go in [`Self::base_timestamp`].
+    #[inline]
+    pub fn has_delete_horizon(self) -> bool {
+        self.0[FLAGS_AT] & DELETE_HORIZON != 0
     }
 
     #[inline]

@@ -9,8 +9,8 @@ mod record;
 pub(super) mod tests;
 
 pub use builder::BatchBuilder;
-pub use header::{CRC_END, HEADER_LEN, Header, set_producer, stamp};
-pub(super) use header::{LENGTH_END, MAGIC, MAGIC_AT, seal, set_max_timestamp};
+pub use header::{CRC_END, HEADER_LEN, Header, MAGIC_AT, set_producer, stamp};
+pub(super) use header::{LENGTH_END, MAGIC, seal, set_max_timestamp};
 pub use marker::Marker;
 pub(super) use record::RawRecord;
 pub use record::{Record, RecordHeader, RecordHeaders, Records};
