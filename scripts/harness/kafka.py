@@ -16,13 +16,16 @@ from harness.broker import LOOPBACK, Broker, free_port
 from harness.script import CACHE, HarnessError, run
 
 KAFKA_VERSION = "4.4.0"
+MIRROR_MAKER_VERSION = "4.3.0"
 OLDEST_JAVA = 17
 
+Artifact = tuple[str, str, str]
+# Without a logging back end, a broker that cannot start does not say why.
+LOGGING = ("org.apache.logging.log4j", "log4j-slf4j-impl", "2.25.5")
 ARTIFACTS = [
     ("org.apache.kafka", "kafka_2.13", KAFKA_VERSION),
     ("org.apache.kafka", "kafka-tools", KAFKA_VERSION),
-    # Without a logging back end, a broker that cannot start does not say why.
-    ("org.apache.logging.log4j", "log4j-slf4j-impl", "2.25.5"),
+    LOGGING,
 ]
 
 # The flags of Kafka's own start script.
@@ -68,20 +71,32 @@ def _java_version(home: Path) -> int:
 @functools.cache
 def kafka_classpath() -> str:
     """The class path of Kafka's broker, clients and tools. The first call on a machine downloads them."""
-    libs = CACHE / f"kafka-{KAFKA_VERSION}"
+    return _classpath(f"kafka-{KAFKA_VERSION}", ARTIFACTS)
+
+
+@functools.cache
+def mirror_maker_classpath() -> str:
+    return _classpath(
+        f"mirror-maker-{MIRROR_MAKER_VERSION}",
+        [("org.apache.kafka", "connect-mirror", MIRROR_MAKER_VERSION), LOGGING],
+    )
+
+
+def _classpath(name: str, artifacts: list[Artifact]) -> str:
+    libs = CACHE / name
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not libs.is_dir():
-            _install(libs)
+            _install(libs, artifacts)
     return f"{libs}/*"
 
 
-def _install(libs: Path) -> None:
+def _install(libs: Path, artifacts: list[Artifact]) -> None:
     dependencies = "".join(
         f"<dependency><groupId>{group}</groupId><artifactId>{name}</artifactId>"
         f"<version>{version}</version></dependency>"
-        for group, name, version in ARTIFACTS
+        for group, name, version in artifacts
     )
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         pom, jars = Path(scratch, "pom.xml"), Path(scratch, "jars")

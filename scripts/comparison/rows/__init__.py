@@ -9,6 +9,7 @@ from comparison.rows.failover import Failover
 from comparison.rows.groups import Commits, Rebalance
 from comparison.rows.idle import Idle
 from comparison.rows.latency import ColdConsumer, Latency, SlowConsumer
+from comparison.rows.mirror import Mirror
 from comparison.rows.produce import Produce, Synced
 from comparison.rows.replay import Replay
 from comparison.rows.security import ManyAcls, Tls
@@ -35,6 +36,7 @@ TARGETS: list[Row] = [
     Rebalance("rebalance-consumer"),
     Tls(),
     ManyAcls(),
+    Mirror(),
     Idle(),
     FirstRecord(),
     Restart(),
