@@ -25,7 +25,9 @@ from suite.plan import PARTITIONS, Section, Test, plan
 from suite.results import Report, describe_machine, measure, memory_bytes
 from suite.site import Site
 
-RECORDS, FULL_RECORDS = 5_000_000, 50_000_000
+RECORDS, FULL_RECORDS = 10_000_000, 50_000_000
+# Kafka's tools are so much slower than the brokers that they would take most of the time.
+TOOL_SHARE = 0.2
 LOAD_FLAGS = {"bench": BENCH, "tools": TOOLS}
 
 
@@ -36,6 +38,9 @@ def parse_arguments() -> argparse.Namespace:
         "--full", action="store_true", help="50 million records, and more stored than fits memory"
     )
     size.add_argument("--records", type=int, default=RECORDS, help="in each test (default: %(default)s)")
+    parser.add_argument(
+        "--tool-share", type=float, help=f"of those sizes for Kafka's tools (default: {TOOL_SHARE})"
+    )
     parser.add_argument("--stored-gib", type=float, help="where the test of stored data ends")
     parser.add_argument("--load", choices=LOAD_FLAGS, help="run the tests in this way only")
     parser.add_argument("--section", action="append", choices=get_args(Section), help="run only these tests")
@@ -48,6 +53,10 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.full:
         arguments.records = FULL_RECORDS
+    if arguments.tool_share is None:
+        arguments.tool_share = 1 if arguments.full else TOOL_SHARE
+    if not 0 < arguments.tool_share <= 1:
+        parser.error("--tool-share must be above 0 and at most 1")
     if arguments.stored_gib is None:
         arguments.stored_gib = (1.5 * memory_bytes() if arguments.full else 400 * arguments.records) / GIB
     if not (arguments.records > 0 and arguments.steps > 0 and 0 < arguments.stored_gib < 1e6):
@@ -87,7 +96,8 @@ def describe_settings(arguments: argparse.Namespace) -> dict[str, str]:
     return {
         "brokers": arguments.brokers or started,
         "topics": f"{PARTITIONS} partitions, replication factor {arguments.replicas} where a test replicates",
-        "size": f"{arguments.records:,} records a test, and up to {arguments.stored_gib:.3g} GiB stored",
+        "size": f"{arguments.records:,} records a test, and up to {arguments.stored_gib:.3g} GiB stored; "
+        f"{arguments.tool_share:.0%} of that with Kafka's tools",
         "producers": "acks=1 and batch.size=8196; synchronous, acks=all and 64000; by record size, 128000",
         "Java": newest_java().parents[1].name,
     }
@@ -107,11 +117,21 @@ def run_test(site: Site, load: str, test: Test, report: Report) -> None:
         print(f"{label} FAILED: {error}", file=sys.stderr)
 
 
+def planned(arguments: argparse.Namespace) -> list[tuple[str, Test]]:
+    """Each test that was asked for, with the load that runs it."""
+    runs = []
+    for load in [LOAD_FLAGS[arguments.load]] if arguments.load else LOADS:
+        share = arguments.tool_share if load == TOOLS else 1
+        records, stored = max(1, int(arguments.records * share)), int(arguments.stored_gib * share * GIB)
+        tests = plan(records, arguments.replicas, stored, arguments.steps)
+        runs += [(load, test) for test in tests if test.section in (arguments.section or [test.section])]
+    return runs
+
+
 def main() -> int:
     arguments = parse_arguments()
-    tests = plan(arguments.records, arguments.replicas, int(arguments.stored_gib * GIB), arguments.steps)
-    tests = [test for test in tests if test.section in (arguments.section or [test.section])]
-    needed = max(test.step_bytes * test.steps for test in tests)
+    runs = planned(arguments)
+    needed = max(test.step_bytes * test.steps for _, test in runs)
     binary = penstock_binary(release=True)
     kafka_classpath()
     report = Report(describe_machine(binary), describe_settings(arguments))
@@ -119,9 +139,8 @@ def main() -> int:
     try:
         with contextlib.closing(sites(arguments, binary, needed)) as each_site:
             for site in each_site:
-                for load in [LOAD_FLAGS[arguments.load]] if arguments.load else LOADS:
-                    for test in tests:
-                        run_test(site, load, test, report)
+                for load, test in runs:
+                    run_test(site, load, test, report)
         report.is_finished = True
     finally:
         if report.results or report.failures:
