@@ -34,6 +34,11 @@ class Pace:
 METHOD = Pace(seconds=5, rounds=3, warm_ups=24, gib=8)
 
 
+def congestion_control() -> str:
+    """It belongs with any figure: BBR paces with timers, which can cost more than the sending."""
+    return Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
+
+
 @dataclass(frozen=True)
 class Setup:
     pace: Pace
@@ -74,7 +79,11 @@ class Setup:
 
     def describe(self) -> dict[str, object]:
         model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
-        machine = {"cpu": model[1] if model else platform.machine(), "linux": platform.release()}
+        machine = {
+            "cpu": model[1] if model else platform.machine(),
+            "linux": platform.release(),
+            "tcp": congestion_control(),
+        }
         return {
             **machine,
             "kafka": KAFKA_VERSION,

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from comparison.meter import kernel_bytes
+from comparison.setup import congestion_control
 from harness import KAFKA_VERSION, run
 from suite.loads import LOADS, with_bench
 from suite.plan import Test
@@ -73,6 +74,7 @@ def describe_machine(binary: Path) -> dict[str, str]:
         "processor": f"{os.cpu_count()} CPUs, {model[1] if model else platform.machine()}",
         "memory": f"{memory_bytes() / 2**30:.1f} GiB",
         "Linux": platform.release(),
+        "congestion control": congestion_control(),
         "dirty pages": ", ".join(f"{name}={value}" for name, value in sorted(dirty.items())),
         "versions": f"{run([binary, '--version']).stdout.strip()}, Kafka {KAFKA_VERSION}",
     }

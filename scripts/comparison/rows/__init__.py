@@ -56,7 +56,8 @@ VARIATIONS: list[Row] = [
     Kcat(),
     Java(),
     ManyTopics(),
-    Reshaped("partitions-10000", "keyed", 10_000),
+    # Kafka refuses to make a topic of 10,000 at once.
+    Reshaped("partitions-9990", "keyed", 9990),
     # Kafka maps two files for each partition, and the kernel allows a process 65,530 mappings.
     Reshaped("partitions-100000", "keyed", 100_000, with_kafka=False),
 ]

@@ -7,7 +7,7 @@ from comparison.contender import Contender
 from comparison.row import CPU_PER_RECORD, LIKE_FOR_LIKE, Figure, SteadyRow, cpu_per_record
 
 # Kafka takes minutes to make and remove so many, so all rounds share one topic.
-KEPT_FROM_PARTITIONS = 10_000
+KEPT_FROM_PARTITIONS = 5000
 
 
 class Reshaped(SteadyRow):
