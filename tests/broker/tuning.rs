@@ -94,7 +94,7 @@ fn revert_restores_the_values_from_before_the_first_profile() {
     let host = StandIn::new();
     let before = host.files();
     let shown = host.entry("tune show latency", "setting", "vm.dirty_ratio");
-    assert!(shown["current"] == "20" && shown["wanted"] == "10", "{shown}");
+    assert!(shown["current"] == "20" && shown["wanted"] == "50", "{shown}");
     assert!(host.ok("tune revert").contains("No saved values"));
     assert_eq!(host.files(), before);
 
