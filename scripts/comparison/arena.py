@@ -106,6 +106,10 @@ class Arena:
             self.meter.await_idle()
             os.sync()
 
+    def ballast(self, size: int) -> contextlib.AbstractContextManager[None]:
+        """Touched memory for a round that writes `size` bytes, unless it only warms up."""
+        return contextlib.nullcontext() if self.is_warming else ballast(size)
+
     def timed(self, load: Callable[[], T]) -> tuple[T, Cpu]:
         """The load's result, and the broker's CPU time from its start until a second after its end."""
         before = self.meter.cpu()
@@ -129,10 +133,7 @@ class Arena:
             # Touching memory is slow, so there is only as much as a broker that gets faster may need.
             size = min(size, int(3 * self._fastest_writing * self.seconds) * copies + (256 << 20))
         self.settle()
-        with (
-            contextlib.nullcontext() if self.is_warming else ballast(size),
-            beside or contextlib.nullcontext(),
-        ):
+        with self.ballast(size), beside or contextlib.nullcontext():
             limits = (self.duration, f"--max-bytes={size // copies}")
             report, cpu = self.timed(lambda: self.bench(workload, topic, *limits, *flags, brokers=brokers))
         self._fastest_writing = max(self._fastest_writing or 0, report["bytes_per_second"])

@@ -4,12 +4,10 @@ Penstock's is that of the node which mirrors. Kafka's is that of MirrorMaker 2 a
 share the core. The source is the same for both: a Penstock node on the load's core, which is not counted.
 """
 
-import contextlib
 import time
 from pathlib import Path
 
 from comparison.arena import Arena, Round, Topic
-from comparison.ballast import ballast
 from comparison.contender import KAFKA_FLAGS, Contender
 from comparison.meter import Meter
 from comparison.row import CPU_PER_RECORD, Figure, Result, SteadyRow
@@ -103,7 +101,7 @@ class Mirror(SteadyRow):
                 wait_until(lambda: copied(arena, topic) >= count, "the copy", 1200, interval=0.1)
                 return time.monotonic() - started
 
-            with contextlib.nullcontext() if arena.is_warming else ballast(size):
+            with arena.ballast(size):
                 seconds, cpu = arena.timed(copy)
             if not self._maker:
                 arena.penstock("mirror", "delete", topic.name, "--force")

@@ -9,7 +9,6 @@ from abc import abstractmethod
 from pathlib import Path
 
 from comparison.arena import Arena, Round
-from comparison.ballast import ballast
 from comparison.contender import Contender
 from comparison.row import CPU_PER_RECORD, LIKE_FOR_LIKE, Figure, SteadyRow
 from harness import HarnessError, run
@@ -40,7 +39,7 @@ class StockClient(SteadyRow):
             return time.monotonic() - started
 
         arena.settle()
-        with ballast(2 * RECORDS * RECORD_BYTES):
+        with arena.ballast(2 * RECORDS * RECORD_BYTES):
             seconds, cpu = arena.timed(load)
         return Round({CPU_PER_RECORD: cpu.work * 1e9 / RECORDS}, RECORDS / seconds, seconds, cpu)
 
