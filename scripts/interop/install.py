@@ -1,14 +1,12 @@
 """Installs the clients and builds their drivers, in the harness's cache."""
 
-import fcntl
 import functools
-import hashlib
 import shutil
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
-from harness import CACHE, ROOT, newest_java, run
+from harness import ROOT, newest_java, run
+from harness.cache import cached
 from harness.kafka import COMMON_FLAGS, TOOL_FLAGS
 
 DRIVERS = Path(__file__).parent / "drivers"
@@ -17,22 +15,6 @@ JAVA_RELEASES = ("4.4.0", "2.8.2")
 TIMEOUT = 900
 
 Program = list[str | Path]
-
-
-def cached(name: str, sources: list[Path], build: Callable[[Path], object]) -> Path:
-    """A folder that `build` has filled, once for each state of the sources."""
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sorted(sources))).hexdigest()
-    folder = CACHE / "clients" / f"{name}-{digest[:12]}"
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with (folder.parent / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "complete").exists():
-            print(f"installing {name}", file=sys.stderr)
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            build(folder)
-            (folder / "complete").touch()
-    return folder
 
 
 def python_script(name: str, *packages: Path) -> Program:

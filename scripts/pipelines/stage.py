@@ -1,0 +1,162 @@
+"""What an example runs on: a cluster, its topics, a folder, the jobs, and the faults."""
+
+import contextlib
+import secrets
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from harness import CACHE, Broker, Cluster, HarnessError, wait_until
+from pipelines.job import Job
+
+PARTITIONS = 3
+# In seconds, for any one step.
+PATIENCE = 300
+
+
+class Record(NamedTuple):
+    """Without a timestamp it is written with the present time, and without a partition where Java puts it."""
+
+    key: str | None
+    value: str | None
+    timestamp: int = 0
+    partition: int = -1
+
+
+class Stage:
+    """Leaving kills the jobs and removes the folder. On a user's cluster, it deletes what has `prefix`."""
+
+    def __init__(self, cluster: Cluster | str, *, kills: bool = False) -> None:
+        self.kills = kills
+        """Whether the example is to kill a broker and its job midway."""
+        self.nodes = [] if isinstance(cluster, str) else cluster.nodes
+        self.address = cluster if isinstance(cluster, str) else cluster.address
+        self.prefix = "" if self.nodes else f"example-{secrets.token_hex(4)}-"
+        """Starts the name of every topic, group and transactional id."""
+        self.jobs: list[Job] = []
+        # librdkafka would log each connection that a killed broker refuses.
+        self._client: dict[str, str | int] = {"bootstrap.servers": self.address, "log_level": 0}
+        self.admin = AdminClient({**self._client})
+        self._cleanup = contextlib.ExitStack()
+        CACHE.mkdir(parents=True, exist_ok=True)
+        self.folder = Path(
+            self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stage-", dir=CACHE))
+        )
+
+    def __enter__(self) -> Self:
+        if self.prefix:
+            self._cleanup.callback(self._delete_own)
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._cleanup.close()
+
+    def topic(
+        self, name: str, partitions: int = PARTITIONS, settings: Mapping[str, str] | None = None
+    ) -> str:
+        """Creates a topic, and returns its whole name."""
+        name = self.prefix + name
+        self.admin.create_topics([NewTopic(name, partitions, config=dict(settings or {}))])[name].result()
+        return name
+
+    def feed(self, topic: str, records: Iterable[Record]) -> None:
+        """Returns once all are acknowledged."""
+        errors: list[KafkaError | None] = []
+        producer = Producer({**self._client, "enable.idempotence": True, "partitioner": "murmur2_random"})
+        for key, value, timestamp, partition in records:
+            producer.produce(
+                topic, value, key, partition, timestamp=timestamp, on_delivery=lambda e, _: errors.append(e)
+            )
+        if producer.flush(PATIENCE) or any(errors):
+            raise HarnessError(f"could not write to {topic}: {next(filter(None, errors), 'timed out')}")
+
+    def read(self, topic: str, isolation: str = "read_committed") -> list[Record]:
+        """All that the topic holds now, partition by partition. A topic that does not exist holds nothing."""
+        settings = {"group.id": f"{self.prefix}reader", "isolation.level": isolation, "fetch.wait.max.ms": 10}
+        consumer = Consumer(
+            {**self._client, **settings, "enable.auto.commit": False, "enable.partition.eof": True}
+        )
+        records, deadline = [], time.monotonic() + PATIENCE
+        with contextlib.closing(consumer):
+            unread = set(consumer.list_topics(topic, PATIENCE).topics[topic].partitions)
+            consumer.assign([TopicPartition(topic, each, OFFSET_BEGINNING) for each in unread])
+            while unread:
+                if time.monotonic() > deadline:
+                    raise HarnessError(f"could not read partitions {unread} of {topic} to their end")
+                if (message := consumer.poll(1)) is None:
+                    continue
+                partition = message.partition() or 0
+                if (error := message.error()) is None:
+                    key, value = _text(message.key()), _text(message.value())
+                    records.append(Record(key, value, message.timestamp()[1], partition))
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    unread.discard(partition)
+                else:
+                    raise KafkaException(error)
+        return sorted(records, key=lambda record: record.partition)
+
+    def start(self, name: str, command: Sequence[str | Path]) -> Job:
+        job = Job(name, command, self.folder)
+        self._cleanup.callback(job.kill)
+        job.start()
+        self.jobs.append(job)
+        return job
+
+    def wait(self, condition: Callable[[], bool], what: str) -> None:
+        """As `wait_until`, but fails as soon as a job does."""
+
+        def holds() -> bool:
+            for job in self.jobs:
+                job.has_finished()
+            return condition()
+
+        wait_until(holds, what, PATIENCE, interval=0.25)
+
+    def check(self, holds: bool, what: str) -> None:
+        if not holds:
+            raise HarnessError(f"it is not so that {what}")
+        print(f"  ok {what}", flush=True)
+
+    def check_midway(self, done: int, total: int, what: str) -> None:
+        """Call it just after the kills. `what` names what is counted."""
+        self.check(0 < done < total, f"the kills came midway, at {done} of {total} {what}")
+
+    def leader(self, topic: str, partition: int = 0) -> Broker:
+        described = self.admin.list_topics(topic, PATIENCE).topics[topic]
+        return self._node(described.partitions[partition].leader)
+
+    def coordinator(self, group: str) -> Broker:
+        return self._node(self.admin.describe_consumer_groups([group])[group].result().coordinator.id)
+
+    @contextlib.contextmanager
+    def killed(self, node: Broker) -> Iterator[None]:
+        """The node is killed with SIGKILL, is down for the block, and is then started again."""
+        node.kill()
+        yield
+        node.start()
+
+    def _node(self, node_id: int) -> Broker:
+        if node_id < 1:
+            raise HarnessError("there is no leader to kill")
+        return self.nodes[node_id - 1]
+
+    def _delete_own(self) -> None:
+        topics = [name for name in self.admin.list_topics(timeout=30).topics if self.prefix in name]
+        listed = self.admin.list_consumer_groups().result().valid
+        groups = [group.group_id for group in listed if self.prefix in group.group_id]
+        for names, delete in (
+            (topics, self.admin.delete_topics),
+            (groups, self.admin.delete_consumer_groups),
+        ):
+            for name, outcome in (delete(names) if names else {}).items():
+                if error := outcome.exception():
+                    print(f"  could not delete {name}: {error}")
+
+
+def _text(data: bytes | None) -> str | None:
+    return None if data is None else data.decode(errors="backslashreplace")
