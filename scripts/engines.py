@@ -52,6 +52,8 @@ def keep_logs(stage: Stage, folder: Path) -> None:
 def run_example(name: str, options: argparse.Namespace) -> None:
     example = pipelines.load(name)
     example.install()
+    if options.build:
+        return
     for kills in [options.kills] if options.plain or options.kills or options.brokers else [False, True]:
         output, seconds = perform(name, options.brokers or Cluster.of_penstock(), kills, options.logs)
         if options.kafka and example.COMPARED_WITH_KAFKA:
@@ -69,6 +71,7 @@ def main() -> int:
     runs = parser.add_mutually_exclusive_group()
     runs.add_argument("--plain", action="store_true", help="only the run without faults")
     runs.add_argument("--kills", action="store_true", help="only the run with kills")
+    runs.add_argument("--build", action="store_true", help="no run: only fetch and compile, which lints")
     runs.add_argument("--brokers", metavar="HOST:PORT", help="the plain run, on a cluster of your own")
     parser.add_argument(
         "--kafka", action="store_true", help="run Flink and Streams on Kafka too, and compare"
@@ -85,7 +88,7 @@ def main() -> int:
         except HarnessError as error:
             print(f"error: {error}", file=sys.stderr, flush=True)
             failed.append(name)
-    if not (options.names or options.plain or options.brokers):
+    if not (options.names or options.plain or options.build or options.brokers):
         print("the migration from Kafka", flush=True)
         migration.main()
     if failed:

@@ -11,6 +11,7 @@ from harness.kafka import COMMON_FLAGS, TOOL_FLAGS
 
 EXAMPLES = ROOT / "examples"
 INSTALL_TIMEOUT = 1800
+SIMPLE_LOG = ["-Dorg.slf4j.simpleLogger.showDateTime=true"]
 
 
 @functools.cache

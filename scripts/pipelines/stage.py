@@ -1,6 +1,8 @@
 """What an example runs on: a cluster, its topics, a folder, the jobs, and the faults."""
 
 import contextlib
+import functools
+import re
 import secrets
 import tempfile
 import time
@@ -8,12 +10,22 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_STORED,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from harness import CACHE, Broker, Cluster, HarnessError, wait_until
+from pipelines.build import EXAMPLES
 from pipelines.job import Job
 
+OFFSETS = "__consumer_offsets"
 PARTITIONS = 3
 # In seconds, for any one step.
 PATIENCE = 300
@@ -31,17 +43,17 @@ class Record(NamedTuple):
 class Stage:
     """Leaving kills the jobs and removes the folder. On a user's cluster, it deletes what has `prefix`."""
 
-    def __init__(self, cluster: Cluster | str, *, kills: bool = False) -> None:
+    def __init__(self, cluster: Cluster | str, *, kills: bool = False, prefix: str = "") -> None:
         self.kills = kills
         """Whether the example is to kill a broker and its job midway."""
         self.nodes = [] if isinstance(cluster, str) else cluster.nodes
         self.address = cluster if isinstance(cluster, str) else cluster.address
-        self.prefix = "" if self.nodes else f"example-{secrets.token_hex(4)}-"
+        self.prefix = prefix if self.nodes else f"example-{secrets.token_hex(4)}-"
         """Starts the name of every topic, group and transactional id."""
         self.jobs: list[Job] = []
         # librdkafka would log each connection that a killed broker refuses.
-        self._client: dict[str, str | int] = {"bootstrap.servers": self.address, "log_level": 0}
-        self.admin = AdminClient({**self._client})
+        self.client: dict[str, str | int] = {"bootstrap.servers": self.address, "log_level": 0}
+        self.admin = AdminClient({**self.client})
         self._cleanup = contextlib.ExitStack()
         CACHE.mkdir(parents=True, exist_ok=True)
         self.folder = Path(
@@ -49,7 +61,7 @@ class Stage:
         )
 
     def __enter__(self) -> Self:
-        if self.prefix:
+        if not self.nodes:
             self._cleanup.callback(self._delete_own)
         return self
 
@@ -67,7 +79,7 @@ class Stage:
     def feed(self, topic: str, records: Iterable[Record]) -> None:
         """Returns once all are acknowledged."""
         errors: list[KafkaError | None] = []
-        producer = Producer({**self._client, "enable.idempotence": True, "partitioner": "murmur2_random"})
+        producer = Producer({**self.client, "enable.idempotence": True, "partitioner": "murmur2_random"})
         for key, value, timestamp, partition in records:
             producer.produce(
                 topic, value, key, partition, timestamp=timestamp, on_delivery=lambda e, _: errors.append(e)
@@ -75,16 +87,17 @@ class Stage:
         if producer.flush(PATIENCE) or any(errors):
             raise HarnessError(f"could not write to {topic}: {next(filter(None, errors), 'timed out')}")
 
-    def read(self, topic: str, isolation: str = "read_committed") -> list[Record]:
-        """All that the topic holds now, partition by partition. A topic that does not exist holds nothing."""
-        settings = {"group.id": f"{self.prefix}reader", "isolation.level": isolation, "fetch.wait.max.ms": 10}
+    def read(self, topic: str, isolation: str = "read_committed", group: str = "") -> list[Record]:
+        """All that the topic holds now, or all that `group` has yet to read, partition by partition."""
+        start, group = (OFFSET_STORED, group) if group else (OFFSET_BEGINNING, f"{self.prefix}reader")
+        settings = {"group.id": group, "isolation.level": isolation, "fetch.wait.max.ms": 10}
         consumer = Consumer(
-            {**self._client, **settings, "enable.auto.commit": False, "enable.partition.eof": True}
+            {**self.client, **settings, "enable.auto.commit": False, "enable.partition.eof": True}
         )
         records, deadline = [], time.monotonic() + PATIENCE
         with contextlib.closing(consumer):
             unread = set(consumer.list_topics(topic, PATIENCE).topics[topic].partitions)
-            consumer.assign([TopicPartition(topic, each, OFFSET_BEGINNING) for each in unread])
+            consumer.assign([TopicPartition(topic, each, start) for each in unread])
             while unread:
                 if time.monotonic() > deadline:
                     raise HarnessError(f"could not read partitions {unread} of {topic} to their end")
@@ -100,6 +113,15 @@ class Stage:
                     raise KafkaException(error)
         return sorted(records, key=lambda record: record.partition)
 
+    def configure(self, template: str, **values: str) -> Path:
+        """Copies a file of `examples/` to the folder, with each `@NAME@` filled in."""
+        values |= {"BROKERS": self.address, "PREFIX": self.prefix, "FOLDER": str(self.folder)}
+        path = self.folder / Path(template).name
+        path.write_text(
+            re.sub(r"@([A-Z]+)@", lambda name: values[name[1]], (EXAMPLES / template).read_text())
+        )
+        return path
+
     def start(self, name: str, command: Sequence[str | Path]) -> Job:
         job = Job(name, command, self.folder)
         self._cleanup.callback(job.kill)
@@ -107,7 +129,7 @@ class Stage:
         self.jobs.append(job)
         return job
 
-    def wait(self, condition: Callable[[], bool], what: str) -> None:
+    def wait(self, condition: Callable[[], bool], what: str, interval: float = 0.25) -> None:
         """As `wait_until`, but fails as soon as a job does."""
 
         def holds() -> bool:
@@ -115,7 +137,7 @@ class Stage:
                 job.has_finished()
             return condition()
 
-        wait_until(holds, what, PATIENCE, interval=0.25)
+        wait_until(holds, what, PATIENCE, interval)
 
     def check(self, holds: bool, what: str) -> None:
         if not holds:
@@ -131,7 +153,10 @@ class Stage:
         return self._node(described.partitions[partition].leader)
 
     def coordinator(self, group: str) -> Broker:
-        return self._node(self.admin.describe_consumer_groups([group])[group].result().coordinator.id)
+        """By Java's hash of its name, since librdkafka describes only groups of consumers."""
+        unsigned = functools.reduce(lambda sofar, letter: (31 * sofar + ord(letter)) % 2**32, group, 0)
+        partitions = self.admin.list_topics(OFFSETS, PATIENCE).topics[OFFSETS].partitions
+        return self._node(partitions[min(unsigned, 2**32 - unsigned) % len(partitions)].leader)
 
     @contextlib.contextmanager
     def killed(self, node: Broker) -> Iterator[None]:
@@ -146,16 +171,19 @@ class Stage:
         return self.nodes[node_id - 1]
 
     def _delete_own(self) -> None:
-        topics = [name for name in self.admin.list_topics(timeout=30).topics if self.prefix in name]
-        listed = self.admin.list_consumer_groups().result().valid
-        groups = [group.group_id for group in listed if self.prefix in group.group_id]
-        for names, delete in (
-            (topics, self.admin.delete_topics),
-            (groups, self.admin.delete_consumer_groups),
-        ):
-            for name, outcome in (delete(names) if names else {}).items():
-                if error := outcome.exception():
-                    print(f"  could not delete {name}: {error}")
+        if topics := [name for name in self.admin.list_topics(timeout=30).topics if self.prefix in name]:
+            for outcome in self.admin.delete_topics(topics).values():
+                outcome.result()
+
+        def has_no_groups() -> bool:
+            """A group refuses until the sessions of its members have expired."""
+            # The newer `list_consumer_groups` leaves out those of Connect's workers.
+            names = [str(group.id) for group in self.admin.list_groups(timeout=30)]
+            groups = [name for name in names if self.prefix in name]
+            outcomes = self.admin.delete_consumer_groups(groups).values() if groups else []
+            return not any([outcome.exception() for outcome in outcomes])
+
+        wait_until(has_no_groups, f"the groups of {self.prefix} to be deleted", timeout=90, interval=1)
 
 
 def _text(data: bytes | None) -> str | None:
