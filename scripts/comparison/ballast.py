@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from comparison.meter import kernel_bytes
+from harness import kernel_bytes
 
 HUGE_PAGE = 2 << 20
 # How far releasing stays ahead: several times what a broker writes in one interval.

@@ -15,14 +15,6 @@ IDLE_WINDOW = 0.5
 IDLE_SHARE = 0.05
 
 
-def kernel_bytes(file: Path, field: str) -> int:
-    """A field of a file such as /proc/meminfo."""
-    found = re.search(rf"^{field}:\s+(\d+) kB", file.read_text(), re.M)
-    if found is None:
-        raise HarnessError(f"{file} has no {field}")
-    return int(found[1]) * 1024
-
-
 @dataclass(frozen=True)
 class Cpu:
     """Seconds of user and system time."""
@@ -86,4 +78,4 @@ class Meter:
         return [thread for node in self._nodes for thread in Path(f"/proc/{node.pid}/task").iterdir()]
 
     def _largest(self, field: str) -> int:
-        return max(kernel_bytes(Path(f"/proc/{node.pid}/status"), field) for node in self._nodes)
+        return max(node.memory(field) for node in self._nodes)

@@ -9,8 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from comparison.meter import kernel_bytes
-from harness import KAFKA_VERSION, HarnessError
+from harness import KAFKA_VERSION, HarnessError, kernel_bytes
 
 GIB = 1 << 30
 # Kafka's heap, and what else it and the load need.

@@ -16,7 +16,7 @@ from harness.broker import Broker, free_port
 from harness.cluster import Cluster
 from harness.kafka import KAFKA_VERSION, Kafka, kafka_classpath, newest_java, run_tool, tool_command
 from harness.penstock import Penstock, penstock_binary
-from harness.script import CACHE, ROOT, HarnessError, pinned, run, run_script, wait_until
+from harness.script import CACHE, ROOT, HarnessError, kernel_bytes, pinned, run, run_script, wait_until
 
 __all__ = [
     "CACHE",
@@ -29,6 +29,7 @@ __all__ = [
     "Penstock",
     "free_port",
     "kafka_classpath",
+    "kernel_bytes",
     "newest_java",
     "penstock_binary",
     "pinned",

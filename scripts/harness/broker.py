@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Self
 
-from harness.script import CACHE, HarnessError, pinned, wait_until
+from harness.script import CACHE, HarnessError, kernel_bytes, pinned, wait_until
 
 LOOPBACK = "127.0.0.1"
 PROTOCOL_MAP = "listener.security.protocol.map"
@@ -122,12 +122,26 @@ class Broker(ABC):
     @contextlib.contextmanager
     def greeted_connection(self) -> Iterator[socket.socket]:
         """A connection on which the broker has answered ApiVersions."""
-        api_versions = struct.pack(">hhih", 18, 0, 1, -1)
         with socket.create_connection((self.host, self.port), timeout=5) as connection:
-            connection.sendall(struct.pack(">i", len(api_versions)) + api_versions)
-            if connection.recv(10, socket.MSG_WAITALL)[4:] != struct.pack(">ih", 1, 0):
-                raise ConnectionError(f"{self.name} did not answer ApiVersions")
+            self.greet(connection)
             yield connection
+
+    def greet(self, connection: socket.socket) -> None:
+        api_versions = struct.pack(">hhih", 18, 0, 1, -1)
+        connection.sendall(struct.pack(">i", len(api_versions)) + api_versions)
+        with connection.makefile("rb") as replies:
+            if not replies.read(int.from_bytes(replies.read(4))).startswith(struct.pack(">ih", 1, 0)):
+                raise ConnectionError(f"{self.name} did not answer ApiVersions")
+
+    def memory(self, field: str = "VmRSS") -> int:
+        """In bytes. `VmHWM` is the most that was ever resident."""
+        return kernel_bytes(Path(f"/proc/{self.pid}/status"), field)
+
+    def threads(self) -> int:
+        return len(os.listdir(f"/proc/{self.pid}/task"))
+
+    def descriptors(self) -> int:
+        return len(os.listdir(f"/proc/{self.pid}/fd"))
 
     def output(self) -> str:
         """All that the broker has printed, over all its starts."""

@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import subprocess
+import urllib.request
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -54,3 +55,10 @@ class Penstock(Broker):
         for key, value in self.settings.items():
             command += ["--set", f"{key}={value}"]
         return [*command, *self.arguments]
+
+    def metrics(self) -> dict[str, float]:
+        """By series, which is a name with its labels as they are served."""
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"http://{self.http}/metrics", timeout=30) as page:
+            samples = (line.rpartition(" ") for line in page.read().decode().splitlines() if line[:1] != "#")
+        return {series: float(value) for series, _, value in samples}

@@ -1,6 +1,8 @@
 """What every script needs: the project's folders, child processes, waiting, and a tidy exit."""
 
+import ctypes
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -44,6 +46,20 @@ def run(
     if check and done.returncode != 0:
         raise HarnessError(f"status {done.returncode} from {shlex.join(words)}\n{done.stdout}{done.stderr}")
     return done
+
+
+def kernel_bytes(file: Path, field: str) -> int:
+    """A field of a file such as /proc/meminfo."""
+    found = re.search(rf"^{field}:\s+(\d+) kB", file.read_text(), re.M)
+    if found is None:
+        raise HarnessError(f"{file} has no {field}")
+    return int(found[1]) * 1024
+
+
+def unshare(kind: int) -> None:
+    """Moves this thread, and all that it starts from now on, into a new namespace."""
+    if ctypes.CDLL(None, use_errno=True).unshare(kind) != 0:
+        raise HarnessError(f"cannot make a namespace: {os.strerror(ctypes.get_errno())}; run as root")
 
 
 def pinned(command: Sequence[str | Path], cpus: Sequence[int]) -> list[str | Path]:

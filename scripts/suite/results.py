@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from comparison.meter import kernel_bytes
 from comparison.setup import congestion_control
-from harness import KAFKA_VERSION, run
+from harness import KAFKA_VERSION, kernel_bytes, run
 from suite.loads import LOADS, with_bench
 from suite.plan import Test
 from suite.site import Site
