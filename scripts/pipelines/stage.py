@@ -148,6 +148,12 @@ class Stage:
         """Call it just after the kills. `what` names what is counted."""
         self.check(0 < done < total, f"the kills came midway, at {done} of {total} {what}")
 
+    def committed(self, group: str, topic: str) -> list[int]:
+        """The group's offset in each partition, or 0 where it has none."""
+        partitions = [TopicPartition(topic, each) for each in range(PARTITIONS)]
+        with contextlib.closing(Consumer({**self.client, "group.id": group})) as consumer:
+            return [max(each.offset, 0) for each in consumer.committed(partitions, PATIENCE)]
+
     def leader(self, topic: str, partition: int = 0) -> Broker:
         described = self.admin.list_topics(topic, PATIENCE).topics[topic]
         return self._node(described.partitions[partition].leader)
