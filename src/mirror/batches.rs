@@ -4,7 +4,7 @@ use bytes::{Buf, BytesMut};
 
 use crate::types::Offset;
 use crate::wire::batch::{HEADER_LEN, MAGIC_AT};
-use crate::wire::{Batch, Header, batches};
+use crate::wire::{Batch, Header, sound_len};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -53,29 +53,22 @@ pub fn keep_new(bytes: &mut BytesMut, index: i32, end: Offset, last: Option<Head
             _ => Err(damaged()),
         };
     };
-    if !first.crc_matches() {
-        return Err(damaged());
-    }
-    let (header, first_size) = (first.header(), first.bytes().len());
-    let is_known = header.base_offset() < end;
-    if is_known && !last.is_some_and(|last| is_same(last, header)) {
-        return Err(diverged(index, header.base_offset()));
-    }
-    let (mut next, mut size) = (end, if is_known { first_size } else { 0 });
-    for batch in batches(&bytes[size..]) {
-        let offsets = batch.header().base_offset()..batch.header().next_offset();
-        let is_in_order = offsets.start >= next && !offsets.is_empty() && offsets.end < Offset::MAX;
-        // What comes before damage is still copied. The next fetch then begins with it.
-        if !is_in_order || (size > 0 && !batch.crc_matches()) {
-            break;
+    let (header, mut known) = (first.header(), 0);
+    if header.base_offset() < end {
+        if !first.crc_matches() {
+            return Err(damaged());
         }
-        (next, size) = (offsets.end, size + batch.bytes().len());
+        if !last.is_some_and(|last| is_same(last, header)) {
+            return Err(diverged(index, header.base_offset()));
+        }
+        known = header.size();
     }
-    if size == 0 {
+    bytes.advance(known);
+    // What comes before damage is still copied. The next fetch then begins with it.
+    bytes.truncate(sound_len(bytes, end));
+    if known == 0 && bytes.is_empty() {
         return Err(damaged());
     }
-    bytes.truncate(size);
-    bytes.advance(if is_known { first_size } else { 0 });
     Ok(true)
 }
 
@@ -83,7 +76,7 @@ pub fn keep_new(bytes: &mut BytesMut, index: i32, end: Offset, last: Option<Head
 mod tests {
     use super::*;
     use crate::types::{LeaderEpoch, Timestamp};
-    use crate::wire::{BatchBuilder, stamp};
+    use crate::wire::{BatchBuilder, batches, stamp};
 
     fn batch(base: i64, values: &[&str]) -> BytesMut {
         let mut builder = BatchBuilder::new();

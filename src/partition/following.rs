@@ -9,7 +9,7 @@ use crate::metadata::LogEnd;
 use crate::replication::{Holding, Marks, Push, Report, truncation_point};
 use crate::storage::{Append, Disk};
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, Timestamp};
-use crate::wire::{Header, batches};
+use crate::wire::{Header, sound_len};
 
 pub struct Received {
     pub epoch: LeaderEpoch,
@@ -113,14 +113,7 @@ impl<D: Disk> Partition<D> {
             return false;
         }
         let first = Header::parse(&bytes).map_or(follows, Header::base_offset);
-        let (mut end, mut size) = (first, 0);
-        for batch in batches(&bytes).take_while(|batch| batch.crc_matches()) {
-            if batch.header().base_offset() < std::mem::replace(&mut end, batch.header().next_offset()) {
-                break;
-            }
-            size += batch.bytes().len();
-        }
-        if size < bytes.len() {
+        if sound_len(&bytes, first) < bytes.len() {
             tracing::error!("the leader's copy of partition {} is damaged after offset {follows}", log.id);
             return false;
         }

@@ -17,7 +17,9 @@ mod topic;
 mod varint;
 
 pub use admit::{RecordError, Rejection, Rules, admit, try_admit};
-pub use batch::{Batch, BatchBuilder, BatchError, Header, Marker, Record, batches, set_producer, stamp};
+pub use batch::{
+    Batch, BatchBuilder, BatchError, Header, Marker, Record, batches, set_producer, sound_len, stamp,
+};
 pub use compression::{Codec, Scratch};
 use crc_fast::{CrcAlgorithm, Digest};
 pub use message::{MAX_FIELDS, MAX_MESSAGE_BYTES, RequestHeader, WireError, decode, encode_response};

@@ -16,6 +16,7 @@ pub(super) use record::RawRecord;
 pub use record::{Record, RecordHeader, RecordHeaders, Records};
 
 use super::compression::{Codec, MAX_DECOMPRESSED_BYTES, Scratch};
+use crate::types::Offset;
 
 /// Why the records of a batch cannot be read or written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -83,4 +84,14 @@ pub fn batches(mut bytes: &[u8]) -> impl Iterator<Item = Batch<'_>> + Clone {
         bytes = &bytes[batch.bytes.len()..];
         Some(batch)
     })
+}
+
+/// How many bytes at the start of `bytes` may be copied into a log that ends at `end`: whole batches that match their
+/// CRC, at offsets that rise from there. There may be gaps.
+pub fn sound_len(bytes: &[u8], mut end: Offset) -> usize {
+    let is_sound = |batch: &Batch| {
+        let (base, next) = (batch.header.base_offset(), batch.header.next_offset());
+        std::mem::replace(&mut end, next) <= base && base < next && next < Offset::MAX && batch.crc_matches()
+    };
+    batches(bytes).take_while(is_sound).map(|batch| batch.bytes.len()).sum()
 }
