@@ -8,7 +8,7 @@ use bytes::BytesMut;
 use super::{Partition, Receipt};
 use crate::config::{Compression, TimestampType, TopicConfig};
 use crate::storage::{Append, Disk, Sequenced};
-use crate::types::{ErrorCode, Offset, Refusal, Timestamp};
+use crate::types::{ErrorCode, LeaderEpoch, Offset, Refusal, Timestamp};
 use crate::wire::{Codec, Header, Rules, stamp};
 
 /// What a producer wants an acknowledgement to mean.
@@ -104,7 +104,7 @@ impl<D: Disk> Partition<D> {
     ) -> Result<(Appended, Receipt<D>), Refusal> {
         let term = self.term().ok_or(ErrorCode::NotLeaderOrFollower)?;
         let Self { log, store, .. } = &**self;
-        let (config, rolling) = (self.config.borrow(), self.rolling.get());
+        let rolling = self.rolling.get();
         let header = Header::parse(&batch).ok_or(ErrorCode::CorruptMessage)?;
         if batch.len() > rolling.bytes as usize {
             let message =
@@ -126,17 +126,34 @@ impl<D: Disk> Partition<D> {
             }
         };
         // A duplicate waits like its original, which may still be on its way to the disk.
-        let flush_is_due = |limit| duplicate || log.records_since_sync().unsigned_abs() >= limit;
-        let synced = (acks == Acks::All && !self.write_caching.get())
-            || config.flush_messages.is_some_and(flush_is_due);
-        if synced {
-            store.request_sync(log);
-        }
+        let synced = self.sync_as_promised(acks, duplicate);
         let append_time = if log_append_time { timestamp } else { Timestamp::NONE };
         self.call_followers();
         let receipt =
             Receipt { partition: self.clone(), term, end: offset + i64::from(last_delta) + 1, acks, synced };
         Ok((Appended { offset, append_time, log_start: log.start() }, receipt))
+    }
+
+    /// Appends whole batches at the offsets that they carry, and in `epoch` if there is one.
+    pub(super) fn append_each(&self, mut batches: BytesMut, epoch: Option<LeaderEpoch>, now: Timestamp) {
+        while let Some((base, size)) = Header::parse(&batches).map(|it| (it.base_offset(), it.size())) {
+            let mut batch = batches.split_to(size);
+            if let Some(epoch) = epoch {
+                stamp(&mut batch, base, epoch);
+            }
+            self.store.append(&self.log, Append { batch, rolling: self.rolling.get(), now });
+        }
+    }
+
+    /// After a leader's append: asks for the sync that `acks` or `flush.messages` calls for, and says whether one did.
+    pub(super) fn sync_as_promised(&self, acks: Acks, duplicate: bool) -> bool {
+        let flush_is_due = |limit| duplicate || self.log.records_since_sync().unsigned_abs() >= limit;
+        let synced = (acks == Acks::All && !self.write_caching.get())
+            || self.config.borrow().flush_messages.is_some_and(flush_is_due);
+        if synced {
+            self.store.request_sync(&self.log);
+        }
+        synced
     }
 
     /// After an append: how long until `flush` is due, unless that is already being timed.

@@ -7,7 +7,7 @@ use std::ops::Range;
 use bytes::BytesMut;
 use serde::{Deserialize, Serialize};
 
-use super::Partition;
+use super::{Acks, Partition};
 use crate::metadata::Intake;
 use crate::storage::{Append, Disk, ReadLimits};
 use crate::types::{ErrorCode, LeaderEpoch, Offset, Producer, ProducerId, Refusal, Timestamp, Verdict};
@@ -123,7 +123,7 @@ impl<D: Disk> Partition<D> {
     /// Appends as `acks=all` does, and has the log's start follow the source's. An error means that nothing was written.
     /// `InvalidTxnState` says that the outcome of an open transaction can no longer be known.
     pub fn take_copy(&self, delivery: Delivery, now: Timestamp) -> Result<(), ErrorCode> {
-        let (Delivery { term, follows, mut batches, source }, Self { log, store, .. }) = (delivery, self);
+        let (Delivery { term, follows, batches, source }, Self { log, store, .. }) = (delivery, self);
         if (self.term(), self.intake.get(), log.end()) != (Some(term), Intake::Mirror, follows) {
             return Err(ErrorCode::NotLeaderOrFollower);
         }
@@ -135,12 +135,9 @@ impl<D: Disk> Partition<D> {
         } else if self.lacks_a_marker(&batches) {
             return Err(ErrorCode::InvalidTxnState);
         }
-        while let Some((base, size)) = Header::parse(&batches).map(|it| (it.base_offset(), it.size())) {
-            self.place_copy(batches.split_to(size), base, now);
-        }
-        if log.end() > follows && (!self.write_caching.get() || self.config.borrow().flush_messages.is_some())
-        {
-            store.request_sync(log);
+        self.append_each(batches, Some(term), now);
+        if log.end() > follows {
+            self.sync_as_promised(Acks::All, false);
         }
         if store.trim(log, source.start) {
             store.want_checkpoint();
@@ -176,7 +173,7 @@ impl<D: Disk> Partition<D> {
         }
         if next_batch.is_none() && self.log.end() < shore {
             // Only a batch moves the end of every replica.
-            self.place_copy(empty_batch(now), shore + -1, now);
+            self.append_own(empty_batch(now), shore + -1, now);
         }
         Ok(())
     }
@@ -205,11 +202,12 @@ impl<D: Disk> Partition<D> {
                 verdict: Verdict::Abort,
                 coordinator_epoch: known.standing.coordinator_epoch.max(LeaderEpoch(0)),
             };
-            self.place_copy(marker.batch(now), self.log.end(), now);
+            self.append_own(marker.batch(now), self.log.end(), now);
         }
     }
 
-    fn place_copy(&self, mut batch: BytesMut, base: Offset, now: Timestamp) {
+    /// Appends a batch that the source does not have.
+    fn append_own(&self, mut batch: BytesMut, base: Offset, now: Timestamp) {
         stamp(&mut batch, base, self.epoch.get());
         self.store.append(&self.log, Append { batch, rolling: self.rolling.get(), now });
     }

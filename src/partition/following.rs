@@ -7,7 +7,7 @@ use bytes::BytesMut;
 use super::{Partition, Replicas, Reported, Role};
 use crate::metadata::LogEnd;
 use crate::replication::{Holding, Marks, Push, Report, truncation_point};
-use crate::storage::{Append, Disk};
+use crate::storage::Disk;
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, Timestamp};
 use crate::wire::{Header, sound_len};
 
@@ -107,7 +107,7 @@ impl<D: Disk> Partition<D> {
     }
 
     /// Appends batches that have their offsets, if they are whole and come next. Says whether it did.
-    pub(super) fn copy(&self, follows: Offset, mut bytes: BytesMut, now: Timestamp) -> bool {
+    pub(super) fn copy(&self, follows: Offset, bytes: BytesMut, now: Timestamp) -> bool {
         let Self { log, store, .. } = self;
         if follows != log.end() || (!bytes.is_empty() && self.lacks_room(bytes.len(), now)) {
             return false;
@@ -124,9 +124,7 @@ impl<D: Disk> Partition<D> {
             }
             return false;
         }
-        while let Some(size) = Header::parse(&bytes).map(Header::size) {
-            store.append(log, Append { batch: bytes.split_to(size), rolling: self.rolling.get(), now });
-        }
+        self.append_each(bytes, None, now);
         true
     }
 
