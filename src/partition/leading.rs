@@ -113,10 +113,7 @@ impl<D: Disk> Partition<D> {
             (self.term() == term).then(|| self.with_leader(decide).flatten()).flatten()
         };
         store.write_pending(log);
-        if from < log.start()
-            && let first = store.first_batch(log).await?
-            && from < first
-        {
+        if let Some(first) = store.restart_point(log, from).await? {
             let push = in_term(&|leader| leader.handle_trimmed(feed.node, feed.stream, from, first));
             return Ok((push, Records::default()));
         }

@@ -186,9 +186,7 @@ impl<D: Disk> Partition<D> {
         }
         source.store.write_pending(&source.log);
         source.store.check()?;
-        if let first = source.store.first_batch(&source.log).await?
-            && log.end() < first
-        {
+        if let Some(first) = source.store.restart_point(&source.log, log.end()).await? {
             store.restart(log, first);
         }
         let mut records = source.store.read(&source.log, log.end()..source.log.written(), STEP).await?;

@@ -113,8 +113,7 @@ impl<D: Disk> Store<D> {
         if let Some(position) = log.state.borrow().known_position(segment, offset) {
             return Ok(position.min(limit));
         }
-        let holds_offset = |_, batch: Header| batch.next_offset() > offset;
-        let found = self.seek(segment, limit, |entry| entry.offset <= offset, holds_offset).await?;
+        let found = self.seek_offset(segment, limit, offset).await?;
         Ok(found.map_or(limit, |found| found.position))
     }
 
@@ -153,13 +152,16 @@ impl<D: Disk> Store<D> {
         }))
     }
 
-    /// Where the first batch that is left of the log begins. Trimming may have put the log's start inside it.
-    pub async fn first_batch(&self, log: &Log<D>) -> io::Result<Offset> {
+    /// Where a copy that ends at `end` must start again, if trimming has taken the batch that it needs next. That is
+    /// the first batch left, which may begin below the log's start.
+    pub async fn restart_point(&self, log: &Log<D>, end: Offset) -> io::Result<Option<Offset>> {
         let start = log.start();
-        let Some((segment, end)) = log.state.borrow().segment_from(start) else { return Ok(start) };
-        let holds_start = |_, batch: Header| batch.next_offset() > start;
-        let found = self.seek(&segment, end.position, |entry| entry.offset <= start, holds_start).await?;
-        Ok(found.map_or(start, |batch| batch.base_offset.min(start)))
+        if end >= start {
+            return Ok(None);
+        }
+        let Some((segment, last)) = log.state.borrow().segment_from(start) else { return Ok(Some(start)) };
+        let found = self.seek_offset(&segment, last.position, start).await?;
+        Ok(Some(found.map_or(start, |batch| batch.base_offset.min(start))).filter(|&first| end < first))
     }
 
     /// Reads within one segment, from the batch that holds the first of `offsets` or the next after a gap.

@@ -60,6 +60,17 @@ impl<D: Disk> Store<D> {
         self.walk(segment, start.position..limit, wanted).await
     }
 
+    /// The batch below position `limit` that holds `offset`, or the next after a gap.
+    pub(super) async fn seek_offset(
+        &self,
+        segment: &Rc<Segment<D>>,
+        limit: u32,
+        offset: Offset,
+    ) -> io::Result<Option<Found>> {
+        self.seek(segment, limit, |entry| entry.offset <= offset, |_, batch| batch.next_offset() > offset)
+            .await
+    }
+
     pub(super) async fn walk(
         &self,
         segment: &Rc<Segment<D>>,

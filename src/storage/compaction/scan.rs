@@ -126,8 +126,7 @@ impl<D: Disk> Pass<'_, D> {
     ) -> io::Result<bool> {
         let mut place = (segment.size(), segment.end());
         if offset < segment.end() {
-            let holds_offset = |_, batch: Header| batch.next_offset() > offset;
-            let found = self.store.seek(segment, place.0, |entry| entry.offset <= offset, holds_offset).await;
+            let found = self.store.seek_offset(segment, place.0, offset).await;
             // Where the offsets have no gaps, any other batch has a damaged one.
             place = match found.map_err(|error| self.note_damage(segment, error))? {
                 Some(found) if found.base_offset <= offset || found.base_offset < cursor.dense_from => {
