@@ -51,7 +51,8 @@ async fn serve(store: &Store<HostDisk>, round: Round, counts: Receiver<u64>, tim
                     store.request_sync(log);
                 }
             }
-            store.redeem(store.ticket(round.synced)).await;
+            // One round holds them all, so the last stands for the others.
+            store.progress().until(|| logs.last().is_none_or(|log| log.watermark() == log.end())).await;
             store.room().await;
         }
         let elapsed = began.elapsed();

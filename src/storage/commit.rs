@@ -35,13 +35,6 @@ pub struct Append {
     pub now: Timestamp,
 }
 
-/// Stands for the appends made so far, and for the syncs that were asked for with them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket {
-    written: u64,
-    synced: u64,
-}
-
 pub(super) struct Rounds<D: Disk> {
     gathered: RefCell<Vec<Rc<Log<D>>>>,
     builder: RefCell<RoundBuilder>,
@@ -146,22 +139,6 @@ impl<D: Disk> Store<D> {
         if !self.rounds.due.replace(true) {
             self.rounds.work.notify();
         }
-    }
-
-    /// A ticket for everything appended so far. With `synced`, it also covers the syncs asked for so far.
-    pub fn ticket(&self, synced: bool) -> Ticket {
-        let rounds = &self.rounds;
-        let written = rounds.written.get() + u64::from(rounds.due.get());
-        Ticket { written, synced: if synced { rounds.sync_wanted.get() } else { 0 } }
-    }
-
-    /// Waits until the ticket's appends are in the page cache and its syncs are done.
-    pub async fn redeem(&self, ticket: Ticket) {
-        let rounds = &self.rounds;
-        rounds
-            .advanced
-            .until(|| rounds.written.get() >= ticket.written && rounds.synced.get() >= ticket.synced)
-            .await;
     }
 
     /// Notified whenever a round or a sync has ended.

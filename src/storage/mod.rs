@@ -39,7 +39,7 @@ pub(crate) mod sim_disk;
 pub(crate) mod tests;
 
 pub use aborts::Abort;
-pub use commit::{Append, Rolling, Ticket};
+pub use commit::{Append, Rolling};
 pub use compaction::{Compacted, Compaction};
 pub use directory::{DataDirectory, Identity, StoppedDirectory, Unopened};
 pub use disk::{Disk, HostDisk};

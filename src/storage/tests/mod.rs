@@ -135,8 +135,13 @@ impl Node {
         if synced {
             self.store.request_sync(&self.log(index));
         }
-        self.store.redeem(self.store.ticket(synced)).await;
+        self.reached(&self.log(index), self.log(index).end(), synced).await;
         self.store.room().await;
+    }
+
+    /// Waits until the log is written up to `end`, and with `synced` until it is durable that far.
+    pub async fn reached(&self, log: &Log<SimDisk>, end: Offset, synced: bool) {
+        self.store.progress().until(|| log.written() >= end && (!synced || log.synced() >= end)).await;
     }
 
     pub async fn read(&self, index: i32, offset: Offset, limits: ReadLimits) -> Vec<u8> {

@@ -44,8 +44,8 @@ async fn client(node: &Node, ledgers: &Ledgers, mut rng: Rng, requests: usize) {
                 node.store.request_sync(&log);
             }
         }
-        node.store.redeem(node.store.ticket(synced)).await;
         for &(index, count, end) in &appended {
+            node.reached(&node.log(index), end, synced).await;
             let ledger = &mut ledgers.borrow_mut()[index as usize];
             ledger.written = ledger.written.max(count);
             ledger.synced = ledger.synced.max(if synced { count } else { 0 });

@@ -360,10 +360,10 @@ fn a_removed_log_leaves_no_files_and_no_memory() {
         open_segment(&node, 0).await;
         node.append(0, batch(&[LARGE], NOW, None), NOW);
         node.store.request_sync(&node.log(0));
-        let ticket = node.store.ticket(true);
+        let (log, end) = (node.log(0), node.log(0).end());
         node.append(0, batch(&[SMALL], NOW, None), NOW);
         node.store.remove(partition(0));
-        node.store.redeem(ticket).await;
+        node.reached(&log, end, true).await;
         rest().await;
     });
     assert_eq!(node.disk.files_in(Path::new("partitions")), Vec::<PathBuf>::new());
