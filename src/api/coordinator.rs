@@ -6,6 +6,7 @@ use futures_util::{StreamExt, stream};
 use kafka_protocol::messages::GroupId;
 
 use super::Call;
+use super::reply::distinct;
 use crate::group::{Caller, Context, Coordinator};
 use crate::types::ErrorCode;
 use crate::wire::Name;
@@ -41,17 +42,21 @@ impl Call {
         self.shard.ask_coordinator(home, request, answer, refuse).await.await
     }
 
-    /// The same for a request about many groups. Their writes share syncs.
-    pub(super) async fn ask_groups<R: Send + 'static, T: Send + 'static>(
+    /// The same for a request about many groups.
+    pub(super) async fn ask_groups<T: Send + 'static>(
         &self,
-        requests: Vec<R>,
-        group_of: impl Fn(&R) -> &GroupId,
-        answer: impl FnOnce(&mut Coordinator, Context, &R) -> T + Copy + Send + 'static,
-        refuse: impl FnOnce(&R, ErrorCode) -> T + Copy + Send + 'static,
+        groups: Vec<GroupId>,
+        answer: impl FnOnce(&mut Coordinator, Context, &GroupId) -> T + Copy + Send + 'static,
+        refuse: impl FnOnce(&GroupId, ErrorCode) -> T + Copy + Send + 'static,
     ) -> Vec<T> {
-        /// Few enough that one request cannot take all the room between two shards.
-        const AT_ONCE: usize = 64;
-        let ask = |request: R| self.ask_group(group_of(&request).clone(), request, answer, refuse);
-        stream::iter(requests).map(ask).buffered(AT_ONCE).collect().await
+        let ask = |id: GroupId| self.ask_group(id.clone(), id, answer, refuse);
+        side_by_side(distinct(groups, GroupId::clone).into_iter().map(ask)).await
     }
+}
+
+/// Waits for the answers of many groups, in order. Their writes share syncs.
+pub async fn side_by_side<T>(answers: impl Iterator<Item: Future<Output = T>>) -> Vec<T> {
+    /// Few enough that one request cannot take all the room between two shards.
+    const AT_ONCE: usize = 64;
+    stream::iter(answers).buffered(AT_ONCE).collect().await
 }

@@ -1,15 +1,14 @@
 use kafka_protocol::messages::describe_groups_response::DescribedGroup;
-use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
+use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
 use super::Call;
-use super::reply::{GROUP_OPERATIONS, distinct, operations};
+use super::reply::{GROUP_OPERATIONS, operations};
 
 pub async fn handle(call: &Call, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
     let version = call.version();
     let mut groups = call
         .ask_groups(
-            distinct(request.groups, GroupId::clone),
-            |id| id,
+            request.groups,
             move |coordinator, cx, id| coordinator.describe_group(cx, version, id),
             |id, code| DescribedGroup::default().with_group_id(id.clone()).with_error_code(code.code()),
         )

@@ -274,7 +274,7 @@ impl Coordinator {
     }
 
     /// Writes a record that changes nothing. A coordinator that has been replaced, and has yet to hear of it, cannot
-    /// commit that, and so withholds the call's answer.
+    /// commit that.
     pub fn prove_current(&mut self) {
         self.records.push_probe();
     }

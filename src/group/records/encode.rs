@@ -33,12 +33,6 @@ impl Records {
         self.value(None, |_, ()| {});
     }
 
-    /// Whether a probe is all that there is, so that the state is the same without it.
-    pub fn is_probe(&self) -> bool {
-        let is_probe = |(key, _): (&[u8], _)| key.starts_with(&kind::PROBE.to_be_bytes());
-        self.len() == 1 && self.iter().all(is_probe)
-    }
-
     pub(in crate::group) fn push_classic(&mut self, group: &str, snapshot: Option<&Snapshot>) {
         self.key(kind::CLASSIC_GROUP, &[group]);
         self.value(snapshot, classic_group);

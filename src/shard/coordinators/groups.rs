@@ -84,6 +84,20 @@ impl Shard {
         groups
     }
 
+    /// Succeeds once the group's coordinator has shown, by committing a record, that no other has taken its place.
+    pub async fn prove_coordinator(self: &Rc<Self>, group_id: &str) -> Result<(), ErrorCode> {
+        let home = self.home_of(group_id).await?;
+        let on_owner = move |owner: Rc<Shard>| async move {
+            let hosted = owner.hosted::<Coordinator>(home)?;
+            // Every later answer would wait behind a record that cannot commit, and each retry would add one.
+            if hosted.partition.lacks_replicas() {
+                return Err(ErrorCode::CoordinatorNotAvailable);
+            }
+            hosted.ask(|coordinator, _| coordinator.prove_current())?.committed().await
+        };
+        self.forward(home.shard(self.shards()), on_owner).await.await
+    }
+
     /// For a request that waits for other members. It is withdrawn if `given_up` ends first.
     pub async fn wait_for_coordinator(
         self: &Rc<Self>,

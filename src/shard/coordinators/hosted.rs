@@ -114,12 +114,7 @@ impl<M: Machine> Hosted<M> {
         let mut state = self.machine.borrow_mut();
         let (machine, cx) = (state.as_mut().map_err(|code| *code)?, context(&view));
         let outcome = work(machine, cx);
-        let records = machine.poll_records();
-        // Every later answer would wait behind a probe that cannot commit, and each retry would add one.
-        if records.is_some_and(Records::is_probe) && self.partition.lacks_replicas() {
-            return Err(ErrorCode::CoordinatorNotAvailable);
-        }
-        if let Some(Err(error)) = records.map(|records| self.write(records, cx.now.wall)) {
+        if let Some(Err(error)) = machine.poll_records().map(|records| self.write(records, cx.now.wall)) {
             tracing::error!(
                 "reloading partition {} of {}, whose write failed: {error}",
                 self.index(),
