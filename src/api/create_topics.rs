@@ -39,7 +39,7 @@ fn new_topic(asked: &CreatableTopic) -> NewTopic {
 }
 
 fn created(topic: &Topic, settings: &Settings) -> CreatableTopicResult {
-    let replicas = topic.partitions[0].replicas.len();
+    let replicas = topic.replication_factor();
     let configs = settings.describe_topic(&topic.configs, replicas).into_iter().map(|setting| {
         CreatableTopicConfigs::default()
             .with_name(StrBytes::from_static_str(setting.name))

@@ -61,7 +61,7 @@ fn settings(view: &View, resource: &DescribeConfigsResource) -> Result<Vec<Descr
         ConfigResource::Topic(name) => {
             check_topic_name(&name)?;
             let topic = view.topic_named(&name)?;
-            Ok(view.settings.describe_topic(&topic.configs, topic.partitions[0].replicas.len()))
+            Ok(view.settings.describe_topic(&topic.configs, topic.replication_factor()))
         }
         ConfigResource::Cluster => Ok(view.settings.describe_cluster()),
         ConfigResource::Broker(id) if id == own_id => Ok(view.settings.describe_broker()),

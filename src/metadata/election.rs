@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 
 use super::draft::{Few, Handed};
+use super::partition::replication_factor;
 use super::{BrokerState, Draft, Eligible, Standing};
 use crate::types::NodeId;
 
@@ -20,7 +21,7 @@ impl Draft<'_> {
             self.leader = self.fittest(self.isr.iter().copied(), handed).unwrap_or(NodeId::NONE);
             *handed.entry(self.leader).or_default() += 1;
         }
-        let factor = self.reassignment.as_ref().map_or(self.copies.len(), |moving| moving.original.len());
+        let factor = replication_factor(self.copies.len(), self.reassignment.as_deref());
         if self.isr.len() >= self.policy.min_in_sync(factor) {
             // The watermark moves on without them.
             self.eligible.clear();

@@ -95,9 +95,8 @@ impl Partition {
         self.eligible.iter().find(|eligible| eligible.node == node).map(|eligible| eligible.standing)
     }
 
-    /// It changes only when a reassignment ends, so that replicas which are still copying raise no minimum.
     pub fn replication_factor(&self) -> usize {
-        self.reassignment.as_ref().map_or(self.replicas.len(), |moving| moving.original.len())
+        replication_factor(self.replicas.len(), self.reassignment.as_deref())
     }
 
     /// The replicas that it has once its reassignment, if any, is done.
@@ -130,6 +129,11 @@ impl Partition {
             _ => format!("it waits for nodes {}, which have its newest records", waited_for()),
         })
     }
+}
+
+/// It changes only when a reassignment ends, so that replicas which are still copying raise no minimum.
+pub(super) fn replication_factor(replicas: usize, reassignment: Option<&Reassignment>) -> usize {
+    reassignment.map_or(replicas, |moving| moving.original.len())
 }
 
 impl Reassignment {

@@ -1,7 +1,14 @@
 //! What a client gets from a node that follows a partition, and what the followers take from their leader.
 
-use kafka_protocol::messages::DescribeProducersRequest;
+use kafka_protocol::messages::alter_partition_reassignments_request::{
+    ReassignablePartition, ReassignableTopic,
+};
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
+use kafka_protocol::messages::{
+    AlterPartitionReassignmentsRequest, DescribeConfigsRequest, DescribeProducersRequest,
+};
+use rustix::process::Signal;
 
 use crate::commands::ok;
 use crate::harness::cluster::{Cluster, others};
@@ -67,4 +74,24 @@ fn deleted_records_stay_deleted_under_the_next_leader() {
     let start = |id: i32| cluster[id].connect().list_offset("t", 0, -2).ok();
     assert_eq!(wait_for("a new leader", || others(leader).into_iter().find_map(start)), 2);
     assert_eq!(ok(&cluster[others(leader)[0]], "consume t"), "value\n");
+}
+
+#[test]
+fn the_described_minimum_in_sync_does_not_count_replicas_that_are_being_added() {
+    let mut cluster = Cluster::new();
+    ok(&cluster[1], "topic create t -p 1 -r 1");
+    let leader = cluster[1].connect().metadata().topics[0].partitions[0].leader_id.0;
+    let [stays, dies] = others(leader);
+    cluster[dies].stop(Signal::TERM);
+    let mut connection = cluster[leader].connect();
+    let all =
+        ReassignablePartition::default().with_replicas(Some([leader, stays, dies].map(Into::into).into()));
+    let topic = ReassignableTopic::default().with_name(name("t")).with_partitions(vec![all]);
+    connection.call(&AlterPartitionReassignmentsRequest::default().with_topics(vec![topic]));
+    assert_eq!(connection.metadata().topics[0].partitions[0].replica_nodes.len(), 3);
+
+    let topic = DescribeConfigsResource::default().with_resource_type(2).with_resource_name(text("t"));
+    let topic = topic.with_configuration_keys(Some(vec![text("min.insync.replicas")]));
+    let described = connection.call(&DescribeConfigsRequest::default().with_resources(vec![topic]));
+    assert_eq!(described.results[0].configs[0].value, Some(text("1")));
 }

@@ -21,12 +21,14 @@ macro_rules! spoken {
 
 spoken! {
     AddRaftVoterRequest = 1,
+    AlterPartitionReassignmentsRequest = 0,
     AlterReplicaLogDirsRequest = 2,
     ApiVersionsRequest = 0,
     CreateTopicsRequest = 7,
     DeleteGroupsRequest = 2,
     DeleteRecordsRequest = 2,
     DeleteTopicsRequest = 5,
+    DescribeConfigsRequest = 4,
     DescribeGroupsRequest = 5,
     DescribeLogDirsRequest = 4,
     DescribeProducersRequest = 0,
