@@ -14,8 +14,9 @@ use super::Detached;
 use super::frame::{LENGTH_BYTES, append, invalid};
 use crate::runtime::{File, Socket};
 use crate::storage::{FileRange, Records};
+use crate::wire::compression::MAX_DECOMPRESSED_BYTES;
 
-/// What a frame may hold beyond the largest request of a client.
+/// What a frame may hold beyond its largest batch.
 const SLACK: usize = 4 << 20;
 
 /// A buffer is sized by what a frame claims only up to this, and beyond it by what has arrived.
@@ -41,7 +42,9 @@ impl Channel {
         if let Some(tls) = tls {
             socket = socket.with_tls(*tls)?;
         }
-        Ok(Self { socket, max_frame: request_max_bytes + SLACK })
+        // A stored batch may be larger than any request: the topic's codec may have expanded it, a mirror may have
+        // brought it, or the limit may have been higher.
+        Ok(Self { socket, max_frame: request_max_bytes.max(MAX_DECOMPRESSED_BYTES) + SLACK })
     }
 
     /// The receiving end. There may be only one.

@@ -8,6 +8,8 @@ use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::{
     AlterPartitionReassignmentsRequest, DescribeConfigsRequest, DescribeProducersRequest,
 };
+use penstock::types::Timestamp;
+use penstock::wire::{BatchBuilder, Codec, Scratch};
 use rustix::process::Signal;
 
 use crate::commands::ok;
@@ -94,4 +96,19 @@ fn the_described_minimum_in_sync_does_not_count_replicas_that_are_being_added() 
     let topic = topic.with_configuration_keys(Some(vec![text("min.insync.replicas")]));
     let described = connection.call(&DescribeConfigsRequest::default().with_resources(vec![topic]));
     assert_eq!(described.results[0].configs[0].value, Some(text("1")));
+}
+
+#[test]
+fn a_batch_that_is_stored_larger_than_any_request_reaches_the_followers() {
+    let cluster = Cluster::with(&["socket.request.max.bytes=1000000"]);
+    cluster[1].connect().create_topic(
+        "t",
+        1,
+        &["compression.type=uncompressed", "max.message.bytes=9000000"],
+    );
+    let leader = cluster[1].connect().metadata().topics[0].partitions[0].leader_id.0;
+    let mut builder = BatchBuilder::new();
+    builder.push(Timestamp::now(), None, Some(&vec![0; 6_000_000]), &[]);
+    let compressed = builder.finish(Codec::Zstd, None, &mut Scratch::new()).unwrap();
+    assert_eq!(cluster[leader].connect().produce("t", 0, compressed), Ok(0));
 }
