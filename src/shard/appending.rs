@@ -16,6 +16,8 @@ use crate::wire::{self, Header, Rejection, Rules, Scratch};
 /// The most bytes that a shard decompresses for one batch by itself.
 const INLINE_DECOMPRESSION: usize = 512 << 10;
 
+pub(super) type Written = Result<(Appended, Receipt), Refusal>;
+
 impl Shard {
     /// Checks a producer's batch, or leaves it untouched and returns `None` if that would stall the shard.
     pub fn try_admit(&self, batch: &mut BytesMut, rules: &Rules) -> Option<Result<(), Rejection>> {
@@ -44,64 +46,52 @@ impl Shard {
         now: Timestamp,
         deadline: Instant,
     ) -> impl Future<Output = Vec<Result<Appended, Box<Rejection>>>> + use<> {
-        let mut receipts = Vec::with_capacity(batches.len());
         let partitions: SmallVec<[_; 1]> = batches.iter().map(|&(id, _)| self.partition(id)).collect();
         if let Some(header) = batches.get(1).and_then(|(_, batch)| Header::parse(batch)) {
             partitions.iter().flatten().for_each(|partition| partition.log.warm(header.producer_id()));
         }
-        let mut append = |((_, batch), partition): (_, Result<Rc<Partition>, _>)| {
-            let (appended, receipt) = Self::produce_to(&partition?, batch, acks, now)?;
-            receipts.push(receipt);
-            Ok(appended)
+        let append = |((_, batch), partition): (_, Result<Rc<Partition>, _>)| {
+            produce_to(&partition?, batch, acks, now)
         };
-        let rejected = |refusal: Refusal| Box::new(refusal.into());
-        let mut outcomes: Vec<_> =
-            batches.into_iter().zip(partitions).map(|each| append(each).map_err(rejected)).collect();
-        async move {
-            for (outcome, receipt) in outcomes.iter_mut().filter(|outcome| outcome.is_ok()).zip(receipts) {
-                if !receipt.is_redeemed()
-                    && let Err(code) = receipt.redeem_by(deadline).await
-                {
-                    *outcome = Err(rejected(code.into()));
-                }
+        acknowledge(batches.into_iter().zip(partitions).map(append).collect(), deadline)
+    }
+}
+
+pub(super) fn produce_to(partition: &Rc<Partition>, batch: BytesMut, acks: Acks, now: Timestamp) -> Written {
+    let records_in = Header::parse(&batch).map_or(0, |header| header.record_count().unsigned_abs().into());
+    let volume = Volume { bytes_in: batch.len() as u64, records_in, bytes_out: 0 };
+    partition.produce(batch, acks, now).inspect(|_| {
+        metrics::count(|counters| counters.transfer(partition.log.id.topic, volume));
+        time_flush(partition);
+    })
+}
+
+/// Waits for the receipt of each batch, until the deadline.
+pub(super) async fn acknowledge(
+    written: Vec<Written>,
+    deadline: Instant,
+) -> Vec<Result<Appended, Box<Rejection>>> {
+    let mut outcomes = Vec::with_capacity(written.len());
+    for each in written {
+        let outcome = match each {
+            Ok((appended, receipt)) if receipt.is_redeemed() => Ok(appended),
+            Ok((appended, receipt)) => {
+                receipt.redeem_by(deadline).await.map(|()| appended).map_err(Refusal::from)
             }
-            outcomes
-        }
+            Err(refusal) => Err(refusal),
+        };
+        outcomes.push(outcome.map_err(|refusal| Box::new(refusal.into())));
     }
+    outcomes
+}
 
-    pub(super) fn produce_to(
-        partition: &Rc<Partition>,
-        batch: BytesMut,
-        acks: Acks,
-        now: Timestamp,
-    ) -> Result<(Appended, Receipt), Refusal> {
-        let records_in =
-            Header::parse(&batch).map_or(0, |header| header.record_count().unsigned_abs().into());
-        let volume = Volume { bytes_in: batch.len() as u64, records_in, bytes_out: 0 };
-        partition.produce(batch, acks, now).inspect(|_| {
-            metrics::count(|counters| counters.transfer(partition.log.id.topic, volume));
-            Self::time_flush(partition);
-        })
-    }
-
-    /// Appends a batch of the broker's own. It goes in even while too few replicas are in sync, and commits later.
-    pub(super) fn append(
-        partition: &Rc<Partition>,
-        batch: BytesMut,
-        now: Timestamp,
-    ) -> Result<Receipt, Refusal> {
-        let (_, receipt) = partition.append(batch, Acks::All, now)?;
-        Self::time_flush(partition);
-        Ok(receipt)
-    }
-
-    pub(super) fn time_flush(partition: &Rc<Partition>) {
-        if let Some(interval) = partition.start_flush_timer() {
-            let partition = Rc::downgrade(partition);
-            spawn(async move {
-                sleep(interval).await;
-                partition.upgrade().inspect(|partition| partition.flush());
-            });
-        }
+/// Must follow each append of a leader, for the sake of `flush.ms`.
+pub(super) fn time_flush(partition: &Rc<Partition>) {
+    if let Some(interval) = partition.start_flush_timer() {
+        let partition = Rc::downgrade(partition);
+        spawn(async move {
+            sleep(interval).await;
+            partition.upgrade().inspect(|partition| partition.flush());
+        });
     }
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::Shard;
+use super::appending::time_flush;
 use super::errands::{Errand, Report};
 use crate::client::MirrorStatus;
 use crate::group::{Coordinator, CopiedCommit, GroupUse};
@@ -53,7 +54,7 @@ impl Shard {
                 return Err(ErrorCode::NotLeaderOrFollower);
             }
             partition.take_copy(delivery, Timestamp::now())?;
-            Self::time_flush(&partition);
+            time_flush(&partition);
             Ok(partition.log.start()..partition.log.end())
         };
         self.on_owners(deliveries.into_iter().map(Ok).collect(), deliver).await

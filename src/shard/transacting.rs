@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::Shard;
+use super::appending::{Written, acknowledge, produce_to};
 use crate::partition::{Acks, Appended, Marked, MarkerOrder, Place, Receipt};
 use crate::runtime::spawn;
 use crate::txn::{Answer, Coordinator};
@@ -60,8 +61,6 @@ impl Voucher {
     }
 }
 
-type Written = Result<(Appended, Receipt), Refusal>;
-
 /// A batch at its partition's gate, and its place among the outcomes.
 struct Waiting {
     nth: usize,
@@ -84,7 +83,7 @@ impl Shard {
             written.push(self.partition(id).map_err(Refusal::from).and_then(|partition| {
                 let is_transactional = Header::parse(&batch).is_some_and(Header::is_transactional);
                 match is_transactional.then(|| partition.line_up(claim.producer)).flatten() {
-                    None => Self::produce_to(&partition, batch, acks, now),
+                    None => produce_to(&partition, batch, acks, now),
                     Some(place) => {
                         waiting.push(Waiting { nth, place, batch });
                         Err(ErrorCode::RequestTimedOut.into())
@@ -102,16 +101,7 @@ impl Shard {
             if let Some(passing) = passing {
                 passing.await.into_iter().flatten().for_each(|(nth, outcome)| written[nth] = outcome);
             }
-            let mut outcomes = Vec::with_capacity(written.len());
-            for each in written {
-                let redeemed = async {
-                    let (appended, receipt) = each?;
-                    receipt.redeem_by(deadline).await?;
-                    Ok(appended)
-                };
-                outcomes.push(redeemed.await.map_err(|refusal: Refusal| Box::new(refusal.into())));
-            }
-            outcomes
+            acknowledge(written, deadline).await
         }
     }
 
@@ -132,9 +122,7 @@ impl Shard {
             each.place.turn().await;
             match each.place.needs_voucher() {
                 true => asking.push(each),
-                false => {
-                    written.push((each.nth, Self::produce_to(&each.place.partition, each.batch, acks, now)))
-                }
+                false => written.push((each.nth, produce_to(&each.place.partition, each.batch, acks, now))),
             }
         }
         self.append_vouched(claim, asking, acks, now, &mut written).await;
@@ -163,7 +151,7 @@ impl Shard {
                         message: Some(format!("the write cannot join its transaction: {it}")),
                     }
                 });
-            written.push((nth, passed.and_then(|()| Self::produce_to(&place.partition, batch, acks, now))));
+            written.push((nth, passed.and_then(|()| produce_to(&place.partition, batch, acks, now))));
         }
     }
 

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use super::Machine;
 use crate::coordination::{Now, Records};
 use crate::group::Context;
-use crate::partition::{Partition, Receipt};
+use crate::partition::{Acks, Partition, Receipt};
 use crate::runtime::{Condition, sleep, spawn, timeout_at};
+use crate::shard::appending::time_flush;
 use crate::shard::{Shard, View};
 use crate::types::{ErrorCode, LeaderEpoch, Refusal, Timestamp};
 
@@ -136,9 +137,11 @@ impl<M: Machine> Hosted<M> {
         self.partition.log.id.index
     }
 
+    /// The records go in even while too few replicas are in sync, and commit later.
     fn write(&self, records: &Records, now: Timestamp) -> Result<(), Refusal> {
         for batch in records.batches(now) {
-            self.last_write.replace(Shard::append(&self.partition, batch, now)?);
+            self.last_write.replace(self.partition.append(batch, Acks::All, now)?.1);
+            time_flush(&self.partition);
         }
         Ok(())
     }
