@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::Shard;
-use super::appending::{Written, acknowledge, produce_to};
+use super::appending::{Written, acknowledge, produce_to, time_flush};
 use crate::partition::{Acks, Appended, Marked, MarkerOrder, Place, Receipt};
 use crate::runtime::spawn;
 use crate::txn::{Answer, Coordinator};
@@ -187,8 +187,10 @@ impl Shard {
         let on_share = move |owner: Rc<Shard>, share: Vec<(PartitionId, LeaderEpoch)>| {
             let (sync, now) = (!owner.replicas.view().settings.broker().write_caching, Timestamp::now());
             let mark = |(id, term)| {
-                let Marked { is_new, receipt } = owner.partition(id)?.mark(order, term, sync, now)?;
+                let partition = owner.partition(id)?;
+                let Marked { is_new, receipt } = partition.mark(order, term, sync, now)?;
                 if is_new {
+                    time_flush(&partition);
                     owner.tell_groups_of(id, order.marker, &receipt);
                 }
                 Ok(receipt)

@@ -7,8 +7,11 @@ use std::fs;
 use std::os::unix::fs::FileExt;
 use std::process::Command;
 
+use kafka_protocol::messages::WriteTxnMarkersRequest;
+use kafka_protocol::messages::write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
+
 use crate::harness::librdkafka::commit;
-use crate::harness::requests::{batch, offsets, produce};
+use crate::harness::requests::{batch, name, offsets, produce};
 use crate::harness::{Broker, ErrorCode, files_below, wait_until};
 
 const MARKER: &str = "the record that is watched";
@@ -84,4 +87,16 @@ fn flush_ms_syncs_a_partition_that_has_gone_quiet() {
     let broker = written(&[], &["flush.ms=200"], 1);
     wait_until("the record is synced", || marker_is_synced(&broker));
     assert!(!marker_is_synced(&written(&[], &["flush.ms=3600000"], 1)));
+}
+
+#[test]
+fn flush_ms_also_follows_the_end_of_a_transaction() {
+    let broker = written(&["write.caching=true"], &[], 1);
+    let mut connection = broker.connect();
+    connection.alter(Some("t"), "flush.ms=200").unwrap();
+    let topic = WritableTxnMarkerTopic::default().with_name(name("t")).with_partition_indexes(vec![0]);
+    let abort = WritableTxnMarker::default().with_topics(vec![topic]);
+    connection.call(&WriteTxnMarkersRequest::default().with_markers(vec![abort]));
+    assert_eq!(connection.end("t", 0), 4);
+    wait_until("the log is synced", || marker_is_synced(&broker));
 }

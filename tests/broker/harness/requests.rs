@@ -46,6 +46,7 @@ spoken! {
     ProduceRequest = 9,
     RemoveRaftVoterRequest = 0,
     UnregisterBrokerRequest = 0,
+    WriteTxnMarkersRequest = 1,
 }
 
 pub fn text(text: &str) -> StrBytes {
