@@ -5,15 +5,15 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, BytesMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use socket2::{SockRef, TcpKeepalive};
 
-use super::Detached;
 use super::frame::{LENGTH_BYTES, append, invalid};
+use super::{Detached, Outgoing};
 use crate::runtime::{File, Socket};
-use crate::storage::{FileRange, Records};
+use crate::storage::Records;
 use crate::wire::compression::MAX_DECOMPRESSED_BYTES;
 
 /// What a frame may hold beyond its largest batch.
@@ -55,7 +55,7 @@ impl Channel {
     /// Sends a frame for each message, together. Sends must not overlap.
     pub async fn send(&self, messages: &[impl Serialize]) -> io::Result<()> {
         let frames = messages.iter().try_fold(Vec::new(), |frames, message| append(message, 0, frames))?;
-        self.send_parts(&mut vec![frames.into()], false).await
+        Outgoing::of(frames).send_all(&self.socket).await
     }
 
     pub(super) async fn send_with_batches(
@@ -63,36 +63,23 @@ impl Channel {
         message: &impl Serialize,
         payload: Vec<Records<File>>,
     ) -> io::Result<()> {
-        let (mut small, mut parts) =
-            (append(message, payload.iter().map(Records::size).sum(), Vec::new())?, Vec::new());
-        let end_small = |small: &mut Vec<u8>, parts: &mut Vec<Bytes>| {
-            parts.extend(Some(std::mem::take(small)).filter(|small| !small.is_empty()).map(Bytes::from));
-        };
+        let mut small = append(message, payload.iter().map(Records::size).sum(), Vec::new())?;
+        let mut outgoing = Outgoing::default();
         for Records { in_file, in_memory, .. } in payload {
-            if let Some(FileRange { file, mut position, len }) = in_file {
-                end_small(&mut small, &mut parts);
-                self.send_parts(&mut parts, true).await?;
-                let end = position + len;
-                while position < end {
-                    position += self.socket.send_file(&file, position, end - position).await?;
-                }
+            if let Some(range) = in_file {
+                outgoing.push(std::mem::take(&mut small).into());
+                outgoing.end_with(range);
+                outgoing.send_all(&self.socket).await?;
             }
             if in_memory.len() < MIN_SLICE {
                 small.extend_from_slice(&in_memory);
             } else {
-                end_small(&mut small, &mut parts);
-                parts.push(in_memory);
+                outgoing.push(std::mem::take(&mut small).into());
+                outgoing.push(in_memory);
             }
         }
-        end_small(&mut small, &mut parts);
-        self.send_parts(&mut parts, false).await
-    }
-
-    async fn send_parts(&self, parts: &mut Vec<Bytes>, more: bool) -> io::Result<()> {
-        while !parts.is_empty() {
-            self.socket.send(parts, more).await?;
-        }
-        Ok(())
+        outgoing.push(small.into());
+        outgoing.send_all(&self.socket).await
     }
 }
 

@@ -5,13 +5,13 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use foldhash::HashMap;
 use rustls::{ServerConfig, ServerConnection};
 
 use super::closed::Closed;
 use crate::api::{Door, Policy, Visitor};
 use crate::config::ListenerSecurity;
+use crate::peer::Outgoing;
 use crate::runtime::{Socket, timeout};
 use crate::security::{Mapping, Renewed, tls};
 use crate::types::Failure;
@@ -102,14 +102,7 @@ impl Entrance {
             let (received, config) = (received.ok_or(left)?, config.clone());
             let (outcome, answer) =
                 self.door.policy.compute(move || advance(begun, &config, &received)).await;
-            let mut answer = Vec::from_iter(Some(Bytes::from(answer)).filter(|bytes| !bytes.is_empty()));
-            let sent = async {
-                while !answer.is_empty() {
-                    socket.send(&mut answer, false).await?;
-                }
-                Ok::<_, Closed>(())
-            };
-            let sent = sent.await;
+            let sent = Outgoing::of(answer).send_all(socket).await.map_err(Closed::from);
             match outcome {
                 Ok(connection) if connection.is_handshaking() => begun = sent.map(|()| Some(connection))?,
                 Ok(connection) => return sent.map(|()| connection),

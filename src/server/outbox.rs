@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::io;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -13,6 +12,7 @@ use kafka_protocol::messages::ApiKey;
 use super::closed::Closed;
 use crate::api::Reply;
 use crate::metrics;
+use crate::peer::Outgoing;
 use crate::runtime::{Budget, Charge, File, Socket, timeout};
 use crate::storage::FileRange;
 use crate::wire::Part;
@@ -78,22 +78,17 @@ impl Outbox {
 
     /// Sends the replies that have been pushed so far, and says when that ended.
     pub async fn send(&self, socket: &Socket) -> Result<Instant, Closed> {
-        let (replies, mut parts) = (self.replies(), Vec::new());
+        let (replies, mut outgoing) = (self.replies(), Outgoing::default());
         for piece in self.pieces.take() {
             match piece {
-                Piece::Bytes(bytes) => parts.push(bytes),
-                Piece::File(FileRange { file, mut position, len }) => {
-                    self.send_parts(socket, &mut parts, true).await?;
-                    let end = position + len;
-                    while position < end {
-                        position += self
-                            .unless_stalled(Box::pin(socket.send_file(&file, position, end - position)))
-                            .await?;
-                    }
+                Piece::Bytes(bytes) => outgoing.push(bytes),
+                Piece::File(range) => {
+                    outgoing.end_with(range);
+                    self.send_unless_stalled(&mut outgoing, socket).await?;
                 }
             }
         }
-        self.send_parts(socket, &mut parts, false).await?;
+        self.send_unless_stalled(&mut outgoing, socket).await?;
         let now = Instant::now();
         for (_, Asked { key, at }) in self.charges.borrow_mut().drain(..replies) {
             metrics::count(|counters| counters.reply(key, now - at));
@@ -101,24 +96,16 @@ impl Outbox {
         Ok(now)
     }
 
-    async fn send_parts(&self, socket: &Socket, parts: &mut Vec<Bytes>, more: bool) -> Result<(), Closed> {
-        while !parts.is_empty() {
-            self.unless_stalled(socket.send(parts, more)).await?;
+    async fn send_unless_stalled(&self, outgoing: &mut Outgoing, socket: &Socket) -> Result<(), Closed> {
+        while !outgoing.is_sent() {
+            let mut send = pin!(outgoing.send_some(socket));
+            while timeout(STALL, &mut send).await.transpose()?.is_none() {
+                if self.budget.left() == 0 {
+                    return Err(Closed::NotReading);
+                }
+            }
+            self.sends.update(|sends| sends + 1);
         }
         Ok(())
-    }
-
-    async fn unless_stalled<T>(&self, send: impl Future<Output = io::Result<T>>) -> Result<T, Closed> {
-        let mut send = pin!(send);
-        loop {
-            match timeout(STALL, &mut send).await {
-                Some(sent) => {
-                    self.sends.update(|sends| sends + 1);
-                    return Ok(sent?);
-                }
-                None if self.budget.left() == 0 => return Err(Closed::NotReading),
-                None => {}
-            }
-        }
     }
 }
