@@ -30,7 +30,7 @@ fn diverged(index: i32, offset: Offset) -> Fault {
 fn is_same(ours: Header, theirs: Header) -> bool {
     let lasting = |it: Header| (it.base_offset(), it.next_offset(), it.producer(), it.is_control());
     let is_untouched = |it: Header| {
-        i64::from(it.record_count()) == it.next_offset() - it.base_offset() && !it.has_delete_horizon()
+        i64::from(it.record_count()) == it.next_offset() - it.base_offset() && it.delete_horizon().is_none()
     };
     lasting(ours) == lasting(theirs)
         && (ours.crc() == theirs.crc() || !is_untouched(ours) || !is_untouched(theirs))

@@ -6,7 +6,6 @@
 //!
 //! Passes run in the store's own task, one at a time. A caller that goes away cannot leave one half done.
 
-mod horizon;
 mod keys;
 mod pass;
 mod plan;

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::horizon;
 use super::keys::Keys;
 use super::scan::Visitor;
 use super::table::{GROUP, KeyHash};
@@ -137,9 +136,9 @@ impl Sieve {
     }
 
     fn visit_marker(&mut self, batch: Batch, scratch: &mut Scratch) -> Result<(), BatchError> {
-        let (header, stamped) = (batch.header(), horizon::of(batch.header()));
+        let (header, stamped) = (batch.header(), batch.header().delete_horizon());
         if header.record_count() == 0 {
-            return self.keep_none(batch, scratch);
+            return self.keep_none(batch);
         }
         // One on a dirty marker came from the leader, and this replica may have kept more of the transaction.
         let own = stamped.filter(|_| header.next_offset() <= self.keys.range.start);
@@ -148,7 +147,7 @@ impl Sieve {
         let horizon = match own {
             Some(horizon) if horizon > self.now => own,
             Some(_) if header.base_offset() < self.markers.removable_below => {
-                return self.keep_none(batch, scratch);
+                return self.keep_none(batch);
             }
             None if is_needed => None,
             _ => Some(self.new_horizon),
@@ -156,8 +155,7 @@ impl Sieve {
         if horizon == stamped {
             return self.output.push(batch.bytes(), horizon);
         }
-        let mut copy =
-            horizon.map_or_else(|| horizon::copy_without(header), |at| horizon::copy_with(header, at));
+        let mut copy = BatchBuilder::with_horizon(header, horizon);
         for record in batch.records(scratch)? {
             copy.keep(&record?);
         }
@@ -167,7 +165,7 @@ impl Sieve {
 
     /// A batch with no records stays if it is a producer's last. So does the last of the cleaned range, since that
     /// is what takes a consumer to the range's end.
-    fn keep_none(&mut self, batch: Batch, scratch: &mut Scratch) -> Result<(), BatchError> {
+    fn keep_none(&mut self, batch: Batch) -> Result<(), BatchError> {
         let header = batch.header();
         let needed = header.next_offset() >= self.keys.range.end
             || self.last_batches.binary_search(&header.base_offset()).is_ok();
@@ -176,10 +174,7 @@ impl Sieve {
         }
         self.output.diverge();
         if needed {
-            self.output.push(
-                &horizon::copy_without_times(header).finish(Default::default(), None, scratch)?,
-                None,
-            )?;
+            self.output.push(&BatchBuilder::emptied(header), None)?;
         }
         Ok(())
     }
@@ -196,15 +191,15 @@ impl Visitor for Sieve {
             return self.visit_marker(batch, scratch);
         }
         if base >= start && next <= end && self.keys.first_survivor(base..next).is_none() {
-            return self.keep_none(batch, scratch);
+            return self.keep_none(batch);
         }
 
         // A horizon counts only once all of its batch is clean. One on a dirty batch came from the producer.
-        let old_horizon = horizon::of(header).filter(|_| next <= start);
+        let old_horizon = header.delete_horizon().filter(|_| next <= start);
         let records = batch.records(scratch)?;
         self.judge(records.clone(), old_horizon.is_some_and(|horizon| horizon <= self.now))?;
         if self.fates.iter().all(|&fate| fate == Fate::Removed) {
-            return self.keep_none(batch, scratch);
+            return self.keep_none(batch);
         }
         if header.is_transactional() {
             self.markers.needed_by.insert(header.producer_id());
@@ -215,8 +210,8 @@ impl Visitor for Sieve {
             return self.output.push(batch.bytes(), horizon);
         }
 
-        let mut copy =
-            horizon.map_or_else(|| BatchBuilder::like(header), |at| horizon::copy_with(header, at));
+        let mut copy = horizon
+            .map_or_else(|| BatchBuilder::like(header), |at| BatchBuilder::with_horizon(header, Some(at)));
         for (record, _) in records.zip(&self.fates).filter(|&(_, &fate)| fate != Fate::Removed) {
             copy.keep(&record?);
         }

@@ -62,18 +62,31 @@ impl BatchBuilder {
         }
     }
 
+    /// Like [`Self::like`], with this delete horizon or none in place of the original's.
+    pub fn with_horizon(original: Header<'_>, horizon: Option<Timestamp>) -> Self {
+        let mut copy =
+            Self { base_timestamp: horizon.or(Some(original.max_timestamp())), ..Self::like(original) };
+        header::set_flag(&mut copy.bytes, header::DELETE_HORIZON, horizon.is_some());
+        copy
+    }
+
+    /// What is left of `original` without its records. It has no time of any kind, so no search by time ends at it.
+    pub fn emptied(original: Header<'_>) -> BytesMut {
+        Self { base_timestamp: None, append_time: None, ..Self::with_horizon(original, None) }.finish_plain()
+    }
+
     pub fn producer(&mut self, id: ProducerId, epoch: i16, base_sequence: i32) -> &mut Self {
         header::put_producer(&mut self.bytes, id, epoch, base_sequence);
         self
     }
 
     pub fn transactional(&mut self) -> &mut Self {
-        header::set_flag(&mut self.bytes, header::TRANSACTIONAL);
+        header::set_flag(&mut self.bytes, header::TRANSACTIONAL, true);
         self
     }
 
     pub(super) fn control(&mut self) -> &mut Self {
-        header::set_flag(&mut self.bytes, header::CONTROL);
+        header::set_flag(&mut self.bytes, header::CONTROL, true);
         self
     }
 

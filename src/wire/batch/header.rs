@@ -34,7 +34,7 @@ const CODEC_MASK: u8 = 0x07;
 const LOG_APPEND_TIME: u8 = 0x08;
 pub(super) const TRANSACTIONAL: u8 = 0x10;
 pub(super) const CONTROL: u8 = 0x20;
-const DELETE_HORIZON: u8 = 0x40;
+pub(super) const DELETE_HORIZON: u8 = 0x40;
 
 /// A view of a batch's header. The rest of the batch need not be in memory.
 #[derive(Clone, Copy)]
@@ -149,10 +149,11 @@ impl<'a> Header<'a> {
         self.0[FLAGS_AT] & CONTROL != 0
     }
 
-    /// Whether compaction has put the time from which tombstones may go in [`Self::base_timestamp`].
+    /// The time from which the batch's tombstones may go, once compaction has set that. It takes the place of the
+    /// base timestamp, so the records' timestamps are deltas from it.
     #[inline]
-    pub fn has_delete_horizon(self) -> bool {
-        self.0[FLAGS_AT] & DELETE_HORIZON != 0
+    pub fn delete_horizon(self) -> Option<Timestamp> {
+        (self.0[FLAGS_AT] & DELETE_HORIZON != 0).then(|| self.base_timestamp())
     }
 
     #[inline]
@@ -197,8 +198,8 @@ pub(super) fn put_producer(batch: &mut [u8], id: ProducerId, epoch: i16, base_se
     put(batch, BASE_SEQUENCE_AT, base_sequence.to_be_bytes());
 }
 
-pub(super) fn set_flag(batch: &mut [u8], flag: u8) {
-    batch[FLAGS_AT] |= flag;
+pub(super) fn set_flag(batch: &mut [u8], flag: u8, is_set: bool) {
+    batch[FLAGS_AT] = batch[FLAGS_AT] & !flag | if is_set { flag } else { 0 };
 }
 
 pub(super) fn put_extent(batch: &mut [u8], count: i32, last_offset_delta: i32, base_timestamp: Timestamp) {
@@ -210,7 +211,7 @@ pub(super) fn put_extent(batch: &mut [u8], count: i32, last_offset_delta: i32, b
 /// Leaves the CRC stale, for [`seal`] to renew.
 pub fn set_max_timestamp(batch: &mut [u8], timestamp: Timestamp, log_append_time: bool) {
     put(batch, MAX_TIMESTAMP_AT, timestamp.0.to_be_bytes());
-    batch[FLAGS_AT] = batch[FLAGS_AT] & !LOG_APPEND_TIME | if log_append_time { LOG_APPEND_TIME } else { 0 };
+    set_flag(batch, LOG_APPEND_TIME, log_append_time);
 }
 
 /// Writes the fields that describe the bytes of `batch`: the length, the magic, the codec and the CRC.
