@@ -131,23 +131,14 @@ impl<B: Buf> Reader<B> {
 
     #[inline]
     pub fn skip_tags(&mut self) -> Result<(), WireError> {
-        self.tags(|_, _| Ok(()))
-    }
-
-    /// Hands the number and the bytes of each tagged field to `field`.
-    #[inline]
-    pub fn tags(
-        &mut self,
-        mut field: impl FnMut(usize, &[u8]) -> Result<(), WireError>,
-    ) -> Result<(), WireError> {
         if !self.flexible {
             return Ok(());
         }
         let count = self.varint()?;
         spend(&mut self.tagged_fields, count, "tagged fields", MAX_TAGGED_FIELDS)?;
         for _ in 0..count {
-            let (tag, len) = (self.varint()?, self.varint()?);
-            self.with_bytes(len, |bytes| field(tag, bytes))??;
+            let (_tag, len) = (self.varint()?, self.varint()?);
+            self.with_bytes(len, |_| ())?;
         }
         Ok(())
     }

@@ -39,7 +39,7 @@ struct Kept {
 
 struct Entry {
     wanted: Wanted,
-    /// The high watermark and the log start that the client was last told.
+    /// The high watermark, the last stable offset and the log start that the client was last told.
     told: Option<(Offset, Offset, Offset)>,
     served: bool,
 }

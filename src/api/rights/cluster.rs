@@ -29,7 +29,6 @@ on_cluster! {
     AlterPartitionReassignmentsRequest => |response, _, code| response.with_error_code(code);
     DescribeQuorumRequest => |response, _, code| response.with_error_code(code);
     UnregisterBrokerRequest => |response, _, code| response.with_error_code(code);
-    UpdateFeaturesRequest => |response, _, code| response.with_error_code(code);
     AddRaftVoterRequest => |response, _, code| response.with_error_code(code);
     RemoveRaftVoterRequest => |response, _, code| response.with_error_code(code);
     DescribeAclsRequest => |response, _, code| response.with_error_code(code);

@@ -11,8 +11,6 @@ pub use request::{Forgotten, Isolation, Partition, Request};
 pub use response::{AbortedTransaction, DivergingEpoch, PartitionResponse, ResponseWriter};
 
 pub const VERSIONS: RangeInclusive<i16> = 4..=18;
-/// The first version whose clients can read zstd.
-pub const ZSTD_SINCE: i16 = 10;
 const SESSIONS_SINCE: i16 = 7;
 const FLEXIBLE_SINCE: i16 = 12;
 pub const TOPIC_IDS_SINCE: i16 = 13;

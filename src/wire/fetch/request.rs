@@ -1,20 +1,17 @@
 //! The Fetch request. A field that the version lacks has the protocol's default. Those that only Kafka's own
-//! followers send are skipped, but for the replica id that gives such a request away.
+//! followers send are skipped, so every fetcher is a consumer.
 
 use super::{FLEXIBLE_SINCE, SESSIONS_SINCE, TOPIC_IDS_SINCE, VERSIONS};
-use crate::types::{LeaderEpoch, NodeId, Offset};
+use crate::types::{LeaderEpoch, Offset};
 use crate::wire::reader::Reader;
 use crate::wire::{Name, TopicRef, WireError};
 
 /// From this version the replica id moves into a tagged field.
 const REPLICA_STATE_SINCE: i16 = 15;
-const REPLICA_STATE_TAG: usize = 1;
 
 /// It holds no part of the request's buffer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
-    /// Negative for a consumer.
-    pub replica_id: NodeId,
     pub max_wait_ms: i32,
     pub min_bytes: i32,
     pub max_bytes: i32,
@@ -45,7 +42,6 @@ pub struct Partition {
     pub current_leader_epoch: LeaderEpoch,
     pub fetch_offset: Offset,
     pub last_fetched_epoch: LeaderEpoch,
-    pub log_start_offset: Offset,
     pub max_bytes: i32,
 }
 
@@ -63,7 +59,9 @@ impl Request {
             return Err(WireError::UnsupportedVersion(version));
         }
         let mut input = Reader::new(body, version >= FLEXIBLE_SINCE);
-        let mut replica_id = if version < REPLICA_STATE_SINCE { NodeId(input.i32()?) } else { NodeId::NONE };
+        if version < REPLICA_STATE_SINCE {
+            let _replica_id = input.i32()?;
+        }
         let (max_wait_ms, min_bytes, max_bytes) = (input.i32()?, input.i32()?, input.i32()?);
         let isolation = match input.i8()? {
             0 => Isolation::ReadUncommitted,
@@ -84,14 +82,8 @@ impl Request {
             })?;
         }
         let rack = if version >= 11 { input.string()? } else { Name::default() };
-        input.tags(|tag, value| {
-            if tag == REPLICA_STATE_TAG && version >= REPLICA_STATE_SINCE {
-                replica_id = NodeId(Reader::new(value, true).i32()?);
-            }
-            Ok(())
-        })?;
+        input.skip_tags()?;
         Ok(Self {
-            replica_id,
             max_wait_ms,
             min_bytes,
             max_bytes,
@@ -107,15 +99,14 @@ impl Request {
 }
 
 fn partition(input: &mut Reader<&[u8]>, topic: usize, version: i16) -> Result<Partition, WireError> {
-    let partition = Partition {
-        topic,
-        index: input.i32()?,
-        current_leader_epoch: if version >= 9 { LeaderEpoch(input.i32()?) } else { LeaderEpoch::NONE },
-        fetch_offset: Offset(input.i64()?),
-        last_fetched_epoch: if version >= 12 { LeaderEpoch(input.i32()?) } else { LeaderEpoch::NONE },
-        log_start_offset: if version >= 5 { Offset(input.i64()?) } else { Offset::NONE },
-        max_bytes: input.i32()?,
-    };
+    let index = input.i32()?;
+    let current_leader_epoch = if version >= 9 { LeaderEpoch(input.i32()?) } else { LeaderEpoch::NONE };
+    let fetch_offset = Offset(input.i64()?);
+    let last_fetched_epoch = if version >= 12 { LeaderEpoch(input.i32()?) } else { LeaderEpoch::NONE };
+    if version >= 5 {
+        let _log_start_offset = input.i64()?;
+    }
+    let max_bytes = input.i32()?;
     input.skip_tags()?;
-    Ok(partition)
+    Ok(Partition { topic, index, current_leader_epoch, fetch_offset, last_fetched_epoch, max_bytes })
 }

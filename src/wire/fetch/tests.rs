@@ -20,7 +20,6 @@ fn random_partition(rng: &mut Rng, topic: usize, version: i16) -> (FetchPartitio
         current_leader_epoch: LeaderEpoch(if version >= 9 { rng.i32(..) } else { -1 }),
         fetch_offset: Offset(rng.i64(..)),
         last_fetched_epoch: LeaderEpoch(if version >= 12 { rng.i32(..) } else { -1 }),
-        log_start_offset: Offset(if version >= 5 { rng.i64(..) } else { -1 }),
         max_bytes: rng.i32(..),
     };
     let theirs = FetchPartition::default()
@@ -28,7 +27,7 @@ fn random_partition(rng: &mut Rng, topic: usize, version: i16) -> (FetchPartitio
         .with_current_leader_epoch(ours.current_leader_epoch.0)
         .with_fetch_offset(ours.fetch_offset.0)
         .with_last_fetched_epoch(ours.last_fetched_epoch.0)
-        .with_log_start_offset(ours.log_start_offset.0)
+        .with_log_start_offset(rng.i64(..))
         .with_partition_max_bytes(ours.max_bytes)
         .with_replica_directory_id(Uuid::from_u128(rng.u128(..2)))
         .with_unknown_tagged_fields(unknown_tags(rng, version >= 12));
@@ -39,7 +38,6 @@ fn random_partition(rng: &mut Rng, topic: usize, version: i16) -> (FetchPartitio
 fn random_request(rng: &mut Rng, version: i16) -> (BytesMut, Request) {
     let rack = if version >= 11 { text(rng) } else { "".into() };
     let mut ours = Request {
-        replica_id: NodeId(rng.i32(-1..2)),
         max_wait_ms: rng.i32(..),
         min_bytes: rng.i32(..),
         max_bytes: rng.i32(..),
@@ -62,8 +60,8 @@ fn random_request(rng: &mut Rng, version: i16) -> (BytesMut, Request) {
         .with_rack_id(rack)
         .with_unknown_tagged_fields(unknown_tags(rng, version >= 12));
     match version {
-        15.. => theirs.replica_state = ReplicaState::default().with_replica_id(ours.replica_id.0.into()),
-        _ => theirs.replica_id = ours.replica_id.0.into(),
+        15.. => theirs.replica_state = ReplicaState::default().with_replica_id(rng.i32(-1..2).into()),
+        _ => theirs.replica_id = rng.i32(-1..2).into(),
     }
     let fetched = rng.usize(..4);
     for topic in 0..fetched + if version >= 7 { rng.usize(..3) } else { 0 } {
