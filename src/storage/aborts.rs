@@ -4,7 +4,7 @@
 //! change. A look-up reads only the pages that have something for it, so neither it nor a checkpoint grows with
 //! the number of aborts in the log.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -139,8 +139,7 @@ impl<D: Disk> Store<D> {
         let mut found = Vec::new();
         for page in pages {
             let (disk, path) = (&self.files.disk, path(log.id, page.name));
-            let damaged =
-                |_| io::Error::new(ErrorKind::InvalidData, format!("{:?} is damaged", disk.show(&path)));
+            let damaged = |_| sealed_file::damaged(disk, &path);
             let aborts: Vec<Abort> =
                 postcard::from_bytes(&sealed_file::read(disk, &path).await?).map_err(damaged)?;
             found.extend(reaching_into(&aborts, from..offsets.end).filter(|it| it.marker < page.markers.1));

@@ -4,7 +4,7 @@
 //! their producers and epochs at that offset. It is also what makes dropping or replacing a segment durable.
 
 use std::cell::{Cell, RefCell};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -62,9 +62,7 @@ pub async fn read<D: Disk>(disk: &D, run: Run) -> io::Result<(JournalStart, Vec<
         }
         Some((start, logs))
     };
-    decode().ok_or_else(|| {
-        io::Error::new(ErrorKind::InvalidData, format!("{:?} is damaged", disk.show(&run.path())))
-    })
+    decode().ok_or_else(|| sealed_file::damaged(disk, &run.path()))
 }
 
 #[derive(Default)]

@@ -15,13 +15,11 @@ use super::journal::{self, Surveyed};
 use super::layout::{CHECKPOINTS, PARTITIONS, SegmentName, parse_partition_folder, partition_folder};
 use super::log::SavedLog;
 use super::recovery::{last_complete, repair_all};
-use super::repair::Repair;
+use super::repair::{Repair, take_batches};
 use super::segment::Summary;
 use super::{Disk, sealed_file};
 use crate::types::{Offset, PartitionId, Timestamp};
-use crate::wire::batch::{Header, batches};
-
-const READ_STEP: usize = 1 << 20;
+use crate::wire::Batch;
 
 #[derive(Default)]
 pub struct Inspection {
@@ -150,32 +148,26 @@ impl Inspection {
 /// Fails at the first bad batch among the file's first `size` bytes.
 async fn verify_batches<D: Disk>(disk: &D, path: &Path, segment: &Summary, size: u32) -> io::Result<()> {
     let file = disk.open(path).await?;
-    let (mut position, mut end, mut wanted) = (0, segment.name.base, READ_STEP);
-    let damaged = |position: usize, end: Offset, fault: &str| {
-        let cause = format!("{:?} is damaged at position {position}, offset {end}: {fault}", disk.show(path));
-        Err(io::Error::new(ErrorKind::InvalidData, cause))
-    };
-    while position < size as usize {
-        let (from, left) = (position, size as usize - position);
-        let window = disk.read(&file, from as u64, wanted.min(left)).await?;
-        for batch in batches(&window) {
-            let header = batch.header();
-            if !batch.crc_matches() {
-                return damaged(position, end, "the batch's checksum does not match");
-            }
+    let (mut end, mut fault) = (segment.name.base, "no whole batch begins there");
+    let take = |batch: Batch| {
+        let header = batch.header();
+        if !batch.crc_matches() {
+            fault = "the batch's checksum does not match";
+        } else if header.base_offset() < end || header.next_offset() > segment.end {
             // No checksum covers a batch's offset.
-            if header.base_offset() < end || header.next_offset() > segment.end {
-                return damaged(position, end, "the batch's offset is out of order");
-            }
-            (position, end) = (position + header.size(), header.next_offset());
+            fault = "the batch's offset is out of order";
+        } else {
+            end = header.next_offset();
+            return true;
         }
-        wanted = match Header::parse(&window) {
-            _ if position > from => READ_STEP,
-            Some(large) if large.size() > wanted && large.size() <= left => large.size(),
-            _ => return damaged(position, end, "no whole batch begins there"),
-        };
+        false
+    };
+    let position = take_batches(disk, &file, 0..size, take).await?;
+    if position == size {
+        return Ok(());
     }
-    Ok(())
+    let cause = format!("{:?} is damaged at position {position}, offset {end}: {fault}", disk.show(path));
+    Err(io::Error::new(ErrorKind::InvalidData, cause))
 }
 
 /// A page that was never written is absent or all zeros.

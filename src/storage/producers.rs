@@ -81,8 +81,6 @@ pub struct ProducerSummary {
     pub standing: Standing,
     pub last_sequence: i32,
     pub last_timestamp: Timestamp,
-    /// Where the producer's last batch starts.
-    pub last_batch: Offset,
 }
 
 impl Producers {
@@ -269,7 +267,6 @@ impl Producers {
                 standing: known.standing,
                 last_sequence: if last.first_sequence < 0 { -1 } else { last.sequence_after(0) },
                 last_timestamp: last.timestamp,
-                last_batch: last.offset,
             }
         })
     }

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, IoSlice};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use super::Disk;
@@ -69,6 +70,31 @@ impl SavedLog {
     fn note(&mut self, batch: Batch, now: Timestamp) {
         self.facts.note(batch, now, true);
         self.active().note(batch.header(), now);
+    }
+}
+
+/// Offers `take` the batches in a range of a file, until it declines one or no whole one begins. Says where that was.
+pub async fn take_batches<D: Disk>(
+    disk: &D,
+    file: &D::File,
+    range: Range<u32>,
+    mut take: impl FnMut(Batch) -> bool,
+) -> io::Result<u32> {
+    let (mut position, mut wanted) = (range.start, SCAN_STEP);
+    loop {
+        let (from, left) = (position, (range.end - position) as usize);
+        let window = disk.read(file, from.into(), wanted.min(left)).await?;
+        for batch in batches(&window) {
+            if !take(batch) {
+                return Ok(position);
+            }
+            position += batch.bytes().len() as u32;
+        }
+        wanted = match Header::parse(&window) {
+            _ if position > from => SCAN_STEP,
+            Some(large) if large.size() > wanted && large.size() <= left => large.size(),
+            _ => return Ok(position),
+        };
     }
 }
 
@@ -179,7 +205,15 @@ impl<D: Disk> Repair<'_, D> {
             let size = self.disk.size(&file)?;
             if size > log.active().size.into() {
                 grown.push(path.clone());
-                self.scan_file(log, &file, size, bounds).await?;
+                let unread = log.active().size..size.try_into().unwrap_or(u32::MAX);
+                let take = |batch: Batch| {
+                    let is_sound = bounds.admit(log.facts.end, batch.header()) && batch.crc_matches();
+                    if is_sound {
+                        log.note(batch, self.now);
+                    }
+                    is_sound
+                };
+                take_batches(self.disk, &file, unread, take).await?;
             }
             let next = SegmentName { base: log.facts.end, revision: log.active().name.revision };
             if log.active().size == 0 || next.base >= bounds.limit || !present.contains(&next) {
@@ -191,32 +225,6 @@ impl<D: Disk> Repair<'_, D> {
             log.segments.push(Summary::empty(next));
         }
         Ok(grown)
-    }
-
-    async fn scan_file(
-        &self,
-        log: &mut SavedLog,
-        file: &D::File,
-        size: u64,
-        bounds: &Bounds,
-    ) -> io::Result<()> {
-        let mut wanted = SCAN_STEP;
-        loop {
-            let position = log.active().size;
-            let left = (size.min(u32::MAX.into()) - u64::from(position)) as usize;
-            let window = self.disk.read(file, position.into(), wanted.min(left)).await?;
-            for batch in batches(&window) {
-                if !bounds.admit(log.facts.end, batch.header()) || !batch.crc_matches() {
-                    return Ok(());
-                }
-                log.note(batch, self.now);
-            }
-            wanted = match Header::parse(&window) {
-                _ if log.active().size > position => SCAN_STEP,
-                Some(large) if large.size() > wanted && large.size() <= left => large.size(),
-                _ => return Ok(()),
-            };
-        }
     }
 
     /// Adds the journal's batches that the files lack, and returns them. With them comes the cause, if the journal

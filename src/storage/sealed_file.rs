@@ -39,6 +39,10 @@ pub async fn read<D: Disk>(disk: &D, path: &Path) -> io::Result<Vec<u8>> {
         Some((crc, content)) if u32::from_be_bytes(*crc) == checksum(content) => {
             Ok(bytes.split_off(MAGIC.len() + 4))
         }
-        _ => Err(io::Error::new(ErrorKind::InvalidData, format!("{:?} is damaged", disk.show(path)))),
+        _ => Err(damaged(disk, path)),
     }
+}
+
+pub fn damaged<D: Disk>(disk: &D, path: &Path) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, format!("{:?} is damaged", disk.show(path)))
 }
