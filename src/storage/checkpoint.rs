@@ -12,8 +12,8 @@ use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use super::aborts::Saved;
+use super::facts::SavedLog;
 use super::layout::CHECKPOINTS;
-use super::log::SavedLog;
 use super::segment::Segment;
 use super::{Disk, Log, Store, sealed_file};
 use crate::runtime::{Condition, Pace};

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::checkpoint::{self, Run};
+use super::facts::SavedLog;
 use super::index::{PAGE_LEN, decode_page};
 use super::journal::{self, Surveyed};
 use super::layout::{CHECKPOINTS, PARTITIONS, SegmentName, parse_partition_folder, partition_folder};
-use super::log::SavedLog;
 use super::recovery::{last_complete, repair_all};
 use super::repair::{Repair, take_batches};
 use super::segment::Summary;

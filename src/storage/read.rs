@@ -1,17 +1,15 @@
-//! The read path: whole batches from an offset or a time, up to an offset that the reader may not pass.
+//! The read path: whole batches from an offset, up to one that the reader may not pass.
 
-use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::index::Entry;
 use super::log::{LogState, Mark};
 use super::segment::Segment;
 use super::{Disk, Log, Store};
-use crate::types::{Offset, Timestamp};
+use crate::types::Offset;
 use crate::wire::batch::Header;
 
 /// Less than this is copied, since it then shares one send with the rest of the reply.
@@ -85,7 +83,7 @@ impl<D: Disk> LogState<D> {
 }
 
 /// Runs a read from `offset` again if compaction took its segment away. One that trimming overtook fails.
-async fn retrying<D: Disk, T>(
+pub(super) async fn retrying<D: Disk, T>(
     log: &Log<D>,
     offset: Offset,
     read: impl AsyncFn() -> io::Result<T>,
@@ -118,7 +116,7 @@ impl<D: Disk> Store<D> {
     }
 
     /// The first segment with any of `offsets`, and where they end in it.
-    async fn extent(
+    pub(super) async fn extent(
         &self,
         log: &Log<D>,
         offsets: Range<Offset>,
@@ -234,74 +232,5 @@ impl<D: Disk> Store<D> {
         bytes.extend_from_slice(&records.in_memory);
         records.in_memory = bytes.into();
         Ok(())
-    }
-
-    /// The first batch below the watermark that reaches past `from` and has a timestamp of `time` or later.
-    pub async fn batch_at_time(
-        &self,
-        log: &Log<D>,
-        from: Offset,
-        time: Timestamp,
-    ) -> io::Result<Option<Vec<u8>>> {
-        retrying(log, from, async || self.try_batch_at_time(log, from, time).await).await
-    }
-
-    async fn try_batch_at_time(
-        &self,
-        log: &Log<D>,
-        mut from: Offset,
-        time: Timestamp,
-    ) -> io::Result<Option<Vec<u8>>> {
-        loop {
-            let Some((segment, end)) = self.extent(log, from..log.watermark()).await? else {
-                return Ok(None);
-            };
-            if segment.latest() >= time {
-                let not_past = |entry: &Entry| entry.latest_before < time || entry.offset <= from;
-                let wanted = |_, batch: Header| batch.max_timestamp() >= time && batch.next_offset() > from;
-                if let Some(found) = self.seek(&segment, end.position, not_past, wanted).await? {
-                    return self.bytes(&segment, found.position..found.position + found.size).await.map(Some);
-                }
-            }
-            from = end.offset;
-        }
-    }
-
-    /// The largest timestamp of any batch below the watermark that reaches past the log's start.
-    pub async fn latest_timestamp(&self, log: &Log<D>) -> io::Result<Timestamp> {
-        retrying(log, log.start(), async || self.try_latest_timestamp(log).await).await
-    }
-
-    async fn try_latest_timestamp(&self, log: &Log<D>) -> io::Result<Timestamp> {
-        let (start, mut latest) = (log.start(), Timestamp::NONE);
-        let mut from = start;
-        loop {
-            let Some((segment, end)) = self.extent(log, from..log.watermark()).await? else {
-                return Ok(latest);
-            };
-            let trimmed = segment.name.base < start;
-            if !trimmed && end.position == segment.size() {
-                latest = latest.max(segment.latest());
-            } else if segment.latest() > latest {
-                // The index knows the largest timestamp before each entry, but only from the segment's beginning.
-                let before = Cell::new(latest);
-                let not_past = |entry: &Entry| {
-                    let skipped = if trimmed { entry.offset <= start } else { entry.position < end.position };
-                    if skipped && !trimmed {
-                        before.update(|before| before.max(entry.latest_before));
-                    }
-                    skipped
-                };
-                let note = |_, batch: Header| {
-                    if batch.next_offset() > start {
-                        latest = latest.max(batch.max_timestamp());
-                    }
-                    false
-                };
-                self.seek(&segment, end.position, not_past, note).await?;
-                latest = latest.max(before.get());
-            }
-            from = end.offset;
-        }
     }
 }

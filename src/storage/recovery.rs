@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::checkpoint::{self, JournalStart, Run, encode};
+use super::facts::SavedLog;
 use super::files::{SYNC_EVERYTHING_FROM, SYNCS_AT_ONCE};
 use super::journal::{self, EntryKind, JournalFile, Surveyed};
 use super::layout::{CHECKPOINTS, JOURNAL, PARTITIONS, discard_marker, parse_partition_folder};
-use super::log::SavedLog;
 use super::repair::{Repair, Repaired};
 use super::{Disk, Limits, sealed_file};
 use crate::types::{Offset, PartitionId, Timestamp};

@@ -11,9 +11,9 @@ use std::path::PathBuf;
 
 use super::Disk;
 use super::aborts::Aborts;
+use super::facts::{Damage, Facts, SavedLog};
 use super::journal::EntryKind;
 use super::layout::{SegmentName, discard_marker, partition_folder};
-use super::log::{Damage, Facts, SavedLog};
 use super::segment::Summary;
 use super::stretches::{History, Replayed, Stretch, damage_of, history};
 use crate::types::{Offset, PartitionId, Timestamp};

@@ -1,6 +1,6 @@
 //! The logs of one shard in one data directory, and the state that their tasks share.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::io;
 use std::pin::pin;
 use std::rc::Rc;
@@ -12,18 +12,15 @@ use indexmap::IndexMap;
 use super::checkpoint::{Checkpoints, Run};
 use super::commit::Rounds;
 use super::compaction::Compactions;
+use super::facts::SavedLog;
 use super::files::Files;
 use super::journal::{Journal, JournalFile};
-use super::log::SavedLog;
+use super::room::Space;
 use super::seek::PageCache;
 use super::upkeep::Upkeep;
 use super::{Disk, Limits, Log, Share};
 use crate::runtime::Pace;
-use crate::types::{Failure, Offset, PartitionId, Timestamp};
-
-/// Free space is looked up again after this many bytes, as a share of the reserve, or after this many milliseconds.
-const SPACE_CHECKS_PER_RESERVE: u64 = 256;
-const SPACE_CHECK_MS: i64 = 1000;
+use crate::types::{Failure, Offset, PartitionId};
 
 pub struct Store<D: Disk> {
     pub(super) files: Files<D>,
@@ -35,9 +32,7 @@ pub struct Store<D: Disk> {
     pub(super) checkpoints: Checkpoints,
     pub(super) compactions: Compactions<D>,
     pub(super) index_pages: PageCache,
-    /// Bytes that may be appended, and until when, before free space is looked up again.
-    pub(super) space_grant: Cell<(u64, Timestamp)>,
-    pub(super) full: Cell<bool>,
+    pub(super) space: Space,
 }
 
 impl<D: Disk> Store<D> {
@@ -57,8 +52,7 @@ impl<D: Disk> Store<D> {
             checkpoints: Checkpoints::default(),
             compactions: Compactions::default(),
             index_pages: PageCache::default(),
-            space_grant: Cell::default(),
-            full: Cell::new(false),
+            space: Space::default(),
         })
     }
 
@@ -112,69 +106,8 @@ impl<D: Disk> Store<D> {
         self.files.tail_memory.get()
     }
 
-    /// The free space that producers may not use.
-    pub fn reserve_bytes(&self) -> u64 {
-        self.files.limits.reserve
-    }
-
-    /// Whether a producer of `wanted` bytes must be refused, because only the reserve is left. Another program may have
-    /// taken the space since the last look, and only as much as the grant is sure to fit in the journal's files.
-    pub fn is_full(&self, wanted: usize, now: Timestamp) -> bool {
-        let (bytes, until) = self.space_grant.get();
-        if bytes <= wanted as u64 || now >= until || self.full.get() {
-            let reserve = self.files.limits.reserve;
-            let full = self.files.disk.free_bytes().is_ok_and(|free| free < reserve);
-            self.space_grant.set((reserve / SPACE_CHECKS_PER_RESERVE, Timestamp(now.0 + SPACE_CHECK_MS)));
-            match (self.full.replace(full), full) {
-                (false, true) => {
-                    tracing::warn!("less than {reserve} bytes of disk are free: produces are refused")
-                }
-                (true, false) => tracing::info!("the disk has room again"),
-                _ => {}
-            }
-            self.rounds.advanced.notify();
-        }
-        self.full.get()
-    }
-
-    pub(super) fn spend_space(&self, bytes: usize) {
-        self.space_grant.update(|(left, until)| (left.saturating_sub(bytes as u64), until));
-    }
-
-    /// Waits while memory, the journal or the page cache holds as much as it may.
-    ///
-    /// Appends themselves never wait, so they cannot overtake each other. Holding back their replies is what
-    /// pauses producers.
-    pub async fn room(&self) {
-        self.rounds.advanced.until(|| !self.holds_writers_back()).await;
-    }
-
-    pub fn holds_writers_back(&self) -> bool {
-        !self.has_room() && !self.full.get()
-    }
-
     /// Lets other work run, if this work has had its slice.
     pub async fn step(&self, pace: &mut Pace) {
         self.files.disk.step(pace).await;
-    }
-
-    fn has_room(&self) -> bool {
-        let Files { limits, tail_memory, unsynced_bytes, .. } = &self.files;
-        tail_memory.get() <= limits.tails
-            && unsynced_bytes.get() <= limits.unsynced
-            && self.journal.borrow().live_bytes <= limits.journal
-    }
-
-    /// Whether even the appends that may use the reserve must be refused, because nothing can be drained.
-    pub fn is_stuck(&self) -> bool {
-        self.full.get() && !self.has_room()
-    }
-
-    /// Logs why background work must wait, and waits.
-    pub(super) async fn back_off(&self, work: &str, error: &io::Error) {
-        tracing::warn!("cannot {work}, and will try again: {error}");
-        self.space_grant.take();
-        self.is_full(0, Timestamp::NONE);
-        self.files.disk.back_off().await;
     }
 }

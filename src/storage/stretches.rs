@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use super::facts::SavedLog;
 use super::journal::{Entry, EntryKind};
-use super::log::SavedLog;
 use super::truncation::Cut;
 use crate::types::{Offset, Timestamp};
 

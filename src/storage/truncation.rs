@@ -11,9 +11,10 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::checkpoint::encode;
+use super::facts::Facts;
 use super::index::Entry;
 use super::layout::{SegmentName, partition_folder};
-use super::log::{Facts, Mark};
+use super::log::Mark;
 use super::producers::Producers;
 use super::segment::{Segment, Summary};
 use super::{Disk, Log, Store};

@@ -74,7 +74,8 @@ impl<D: Disk> Store<D> {
             loop {
                 let segment = work.until_some(|| to_write_back.borrow_mut().pop_front()).await;
                 let is_active = |log: Rc<Log<D>>| Rc::ptr_eq(&segment, &log.state.borrow().active);
-                let growing = !self.full.get() && self.existing_log(segment.partition).is_some_and(is_active);
+                let growing =
+                    !self.space.full.get() && self.existing_log(segment.partition).is_some_and(is_active);
                 // Only a hint: if the pages cannot be written, the sync that needs them says so.
                 drop(self.files.write_back(&segment, growing).await);
             }

@@ -10,7 +10,7 @@ use super::sieve::{Output, Sieve};
 use super::transactions::{Aborted, Markers};
 use super::{Compacted, Request};
 use crate::runtime::Pace;
-use crate::storage::log::Facts;
+use crate::storage::facts::Facts;
 use crate::storage::segment::Segment;
 use crate::storage::{Disk, Store};
 use crate::types::Offset;
