@@ -8,6 +8,7 @@ mod batches;
 mod commits;
 mod copier;
 mod lane;
+mod promotion;
 mod site;
 mod source;
 mod status;
