@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use crate::config::{Settings, TopicConfig};
 use crate::group;
 use crate::metadata::{Image, Partition, Topic, TopicChange};
-use crate::types::{ErrorCode, NodeId, PartitionId, TopicId};
+use crate::types::{BrokerEpoch, ErrorCode, NodeId, PartitionId, TopicId};
 use crate::wire::TopicRef;
 
 /// One image, with the settings that follow from it.
@@ -58,6 +58,11 @@ impl View {
     /// This node.
     pub fn node(&self) -> NodeId {
         self.settings.broker().node_id
+    }
+
+    /// The run of a node that can be dialled: one that is registered and not fenced.
+    pub fn run_of(&self, node: NodeId) -> Option<BrokerEpoch> {
+        self.image.broker(node).filter(|it| !it.is_fenced()).map(|it| it.epoch)
     }
 
     pub fn topic(&self, topic: &TopicRef) -> Result<&Arc<Topic>, ErrorCode> {

@@ -3,12 +3,10 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
-use tokio::sync::oneshot;
-
-use super::{Commons, Shard};
+use super::routing::all;
+use super::{Commons, Shard, ShardGone};
 use crate::metrics::{self, Counters, Histogram};
-use crate::runtime::{self, Pace, spawn};
+use crate::runtime::{self, Pace};
 use crate::types::{DirectoryId, Offset, PartitionId};
 
 pub struct ShardState {
@@ -36,24 +34,7 @@ pub struct Extent {
     pub offsets: Option<(Offset, Offset)>,
 }
 
-/// The node is ending.
-#[derive(Debug)]
-pub struct ShardGone;
-
 impl Commons {
-    /// Runs `work` on every shard, from any thread. Callers bound how many of these they have under way.
-    pub fn on_shards<T, F, W>(
-        &self,
-        work: W,
-    ) -> impl Future<Output = Result<Vec<T>, ShardGone>> + use<T, F, W>
-    where
-        T: Send + 'static,
-        F: Future<Output = T> + 'static,
-        W: FnOnce(Rc<Shard>) -> F + Clone + Send + 'static,
-    {
-        all(Vec::from_iter((0..self.mailboxes.len()).map(|shard| self.on_shard(shard, work.clone()))))
-    }
-
     /// Measures this node's replicas of these partitions, in no order.
     pub fn extents<I: IntoIterator<Item = PartitionId>>(
         &self,
@@ -65,24 +46,6 @@ impl Commons {
         let shares = all(shares.into_iter().enumerate().map(measure).collect());
         async { Ok(shares.await?.concat()) }
     }
-
-    /// Runs `work` on one shard, from any thread.
-    pub fn on_shard<T: Send + 'static, F: Future<Output = T> + 'static>(
-        &self,
-        shard: usize,
-        work: impl FnOnce(Rc<Shard>) -> F + Send + 'static,
-    ) -> oneshot::Receiver<T> {
-        let (sender, receiver) = oneshot::channel();
-        self.mailboxes[shard].send(Box::new(move |shard| {
-            let outcome = work(shard.clone());
-            spawn(async move { drop(sender.send(outcome.await)) });
-        }));
-        receiver
-    }
-}
-
-async fn all<T>(answers: Vec<oneshot::Receiver<T>>) -> Result<Vec<T>, ShardGone> {
-    try_join_all(answers).await.map_err(|_| ShardGone)
 }
 
 impl Shard {

@@ -4,6 +4,7 @@
 
 mod appending;
 mod coordinators;
+mod couriers;
 mod errands;
 mod figures;
 mod maintenance;
@@ -23,13 +24,12 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
 use coordinators::Coordinators;
-pub use coordinators::Home;
-use errands::Couriers;
-pub use figures::{Extent, ShardGone, ShardState, StoreState};
+use couriers::Couriers;
+pub use figures::{Extent, ShardState, StoreState};
 use futures_util::future::join5;
 use futures_util::lock::Mutex;
 pub use mirroring::{GroupCommits, Inquiry, Surveyed};
-pub use routing::Job;
+pub use routing::{Job, ShardGone};
 pub use throttle::Throttles;
 use tokio::sync::watch;
 pub use transacting::Claim;
@@ -104,7 +104,7 @@ pub struct Shard {
     pub commons: Arc<Commons>,
     pub replicas: Replicas,
     pub budgets: Budgets,
-    pub scratch: RefCell<Scratch>,
+    scratch: RefCell<Scratch>,
     images: RefCell<watch::Receiver<Arc<Image>>>,
     view_changed: Condition,
     coordinators: Coordinators,

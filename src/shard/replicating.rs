@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 use futures_util::future::{FutureExt, LocalBoxFuture, join3, select, try_join, try_join4};
 
-use super::{Shard, View};
+use super::Shard;
 use crate::partition::{Feed, Received};
 use crate::peer::{self, Answer, Channel, Pause, Purpose, Pushes};
 use crate::runtime::{Condition, File, sleep, spawn, timeout, yield_now};
@@ -55,18 +55,17 @@ impl Shard {
     }
 
     async fn feed_node(self: Rc<Self>, node: NodeId) {
-        let run_of = |view: &View| view.image.broker(node).filter(|it| !it.is_fenced()).map(|it| it.epoch);
         let mut pause = REDIAL.0;
         loop {
-            let run = self.view_changed.until_some(|| run_of(&self.replicas.view())).await;
+            let run = self.view_changed.until_some(|| self.replicas.view().run_of(node)).await;
             let began = Instant::now();
             let feeding = async {
                 let Err(error) = self.feed(node).await;
                 tracing::debug!("the stream from shard {} to node {node} ends: {error}", self.index);
             };
-            select(pin!(feeding), pin!(self.until_view(|view| run_of(view) != Some(run)))).await;
+            select(pin!(feeding), pin!(self.until_view(|view| view.run_of(node) != Some(run)))).await;
             pause = if began.elapsed() > REDIAL.1 { REDIAL.0 } else { REDIAL.1.min(pause * 2) };
-            timeout(pause, self.until_view(|view| run_of(view) != Some(run))).await;
+            timeout(pause, self.until_view(|view| view.run_of(node) != Some(run))).await;
         }
     }
 

@@ -4,15 +4,53 @@
 
 use std::rc::Rc;
 
-use futures_util::future::Either;
+use futures_util::future::{Either, try_join_all};
 use smallvec::SmallVec;
+use tokio::sync::oneshot;
 
-use super::Shard;
+use super::{Commons, Shard};
 use crate::partition::Partition;
-use crate::runtime::Pace;
+use crate::runtime::{Pace, spawn};
 use crate::types::{ErrorCode, PartitionId};
 
 pub type Job = Box<dyn FnOnce(&Rc<Shard>) + Send>;
+
+/// The node is ending.
+#[derive(Debug)]
+pub struct ShardGone;
+
+impl Commons {
+    /// Runs `work` on one shard, from any thread.
+    pub fn on_shard<T: Send + 'static, F: Future<Output = T> + 'static>(
+        &self,
+        shard: usize,
+        work: impl FnOnce(Rc<Shard>) -> F + Send + 'static,
+    ) -> oneshot::Receiver<T> {
+        let (sender, receiver) = oneshot::channel();
+        self.mailboxes[shard].send(Box::new(move |shard| {
+            let outcome = work(shard.clone());
+            spawn(async move { drop(sender.send(outcome.await)) });
+        }));
+        receiver
+    }
+
+    /// Runs `work` on every shard, from any thread. Callers bound how many of these they have under way.
+    pub fn on_shards<T, F, W>(
+        &self,
+        work: W,
+    ) -> impl Future<Output = Result<Vec<T>, ShardGone>> + use<T, F, W>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + 'static,
+        W: FnOnce(Rc<Shard>) -> F + Clone + Send + 'static,
+    {
+        all(Vec::from_iter((0..self.mailboxes.len()).map(|shard| self.on_shard(shard, work.clone()))))
+    }
+}
+
+pub(super) async fn all<T>(answers: Vec<oneshot::Receiver<T>>) -> Result<Vec<T>, ShardGone> {
+    try_join_all(answers).await.map_err(|_| ShardGone)
+}
 
 impl Shard {
     pub fn shards(&self) -> usize {
