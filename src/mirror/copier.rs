@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use tokio::sync::mpsc;
@@ -17,6 +17,7 @@ use super::source::{MADE_ANEW, MISSING, Source};
 use super::{Site, Task, lane};
 use crate::client::{Error, Led};
 use crate::metadata::{Image, Intake, Mirror};
+use crate::shard::Throttle;
 use crate::types::{LeaderEpoch, NodeId, PartitionId, TopicId};
 
 /// The pause between two deals, and the longest while the source does not answer.
@@ -31,8 +32,7 @@ pub struct Copier {
     pub source: Source,
     mirror: Arc<Mirror>,
     lanes: Cell<usize>,
-    /// When the bytes fetched so far are paid for, at the mirror's rate.
-    paid_at: Cell<Instant>,
+    throttle: Throttle,
 }
 
 /// A partition in one term of its leader on each side.
@@ -60,7 +60,7 @@ struct Dealer {
 
 pub async fn run(site: Site, mirror: Arc<Mirror>) {
     let source = Source::new(mirror.clone());
-    let copier = Rc::new(Copier { site, source, mirror, lanes: 0.into(), paid_at: Instant::now().into() });
+    let copier = Rc::new(Copier { site, source, mirror, lanes: 0.into(), throttle: Throttle::default() });
     let (mut dealer, mut pause) = (Dealer::default(), PAUSES.0);
     loop {
         let idle = dealer.idle(&copier);
@@ -150,10 +150,10 @@ impl Copier {
 
     /// Waits until the mirror's rate allows for these bytes.
     pub async fn pay(&self, bytes: usize) {
-        let Some(rate) = self.mirror.plan.rate.filter(|_| bytes > 0) else { return };
-        let cost = Duration::from_secs_f64(bytes as f64 / rate.max(1) as f64);
-        self.paid_at.update(|paid| paid.max(Instant::now()) + cost);
-        tokio::time::sleep_until(self.paid_at.get().into()).await;
+        let pause = self.throttle.spend(bytes, self.mirror.plan.rate);
+        if !pause.is_zero() {
+            sleep(pause).await;
+        }
     }
 
     /// Stops the topics that cannot go on, and leaves word of the other faults with their partitions.

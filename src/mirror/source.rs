@@ -1,8 +1,7 @@
 //! The cluster that a mirror copies from.
 
-use std::cell::RefCell;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
@@ -11,6 +10,7 @@ use crate::config::{Pem, Secret, TlsConfig};
 use crate::coordination::compile_pattern;
 use crate::metadata::{Hidden, Mirror, MirrorPlan, SourceLogin, SourceTls};
 use crate::security::{Stores, tls};
+use crate::types::Seldom;
 
 /// For each reply, and for trying a request again.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -28,12 +28,17 @@ pub struct Source {
     /// Worked out once and elsewhere, since decrypting a key can take a second.
     access: OnceCell<Result<(Vec<Address>, Security), String>>,
     client: OnceCell<Client>,
-    warned: RefCell<Option<Instant>>,
+    warnings: Seldom,
 }
 
 impl Source {
     pub fn new(mirror: Arc<Mirror>) -> Self {
-        Self { mirror, access: OnceCell::new(), client: OnceCell::new(), warned: None.into() }
+        Self {
+            mirror,
+            access: OnceCell::new(),
+            client: OnceCell::new(),
+            warnings: Seldom::every(WARNING_INTERVAL),
+        }
     }
 
     pub async fn client(&self) -> Result<&Client, String> {
@@ -51,10 +56,11 @@ impl Source {
 
     /// Logs a trouble that is being retried, unless one was logged lately.
     pub fn warn(&self, trouble: &str) {
-        if self.warned.borrow().is_none_or(|at| at.elapsed() > WARNING_INTERVAL) {
-            self.warned.replace(Some(Instant::now()));
-            tracing::warn!("the mirror {} tries again: {}", self.mirror.name, trouble.escape_debug());
-        }
+        self.warnings.warn(format_args!(
+            "the mirror {} tries again: {}",
+            self.mirror.name,
+            trouble.escape_debug()
+        ));
     }
 }
 

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
@@ -16,7 +15,7 @@ use super::handshake::{Handshake, VERSIONS, refusal};
 use super::tls::Wire;
 use super::{Hello, Purpose, Secret, Stream};
 use crate::config::{Address, PeerListener, needs_secret};
-use crate::types::Failure;
+use crate::types::{Failure, Seldom};
 
 /// For connecting and shaking hands.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
@@ -127,12 +126,13 @@ impl Listener {
         welcome: impl Fn(Greeted) + Clone + Send + 'static,
     ) -> io::Result<()> {
         let listener = TcpListener::from_std(self.socket)?;
-        let (mut handshakes, warnings) = (VecDeque::<AbortHandle>::new(), Warnings::default());
+        let (mut handshakes, warnings) =
+            (VecDeque::<AbortHandle>::new(), Arc::new(Seldom::every(WARNING_INTERVAL)));
         loop {
             let (socket, from) = match listener.accept().await {
                 Ok(accepted) => accepted,
                 Err(error) => {
-                    warnings.warn(format!("cannot accept a peer: {error}"));
+                    warnings.warn(format_args!("cannot accept a peer: {error}"));
                     sleep(ACCEPT_BACKOFF).await;
                     continue;
                 }
@@ -144,7 +144,7 @@ impl Listener {
                 match timeout(HANDSHAKE_TIME, greet(socket, &secret, &own)).await {
                     Ok(Ok(greeted)) => welcome(greeted),
                     Ok(Err(error)) if error.kind() == ErrorKind::PermissionDenied => {
-                        warnings.warn(format!("refused a peer at {}: {error}", from.ip()));
+                        warnings.warn(format_args!("refused a peer at {}: {error}", from.ip()));
                     }
                     // Port probes and dials that were given up are no news.
                     _ => {}
@@ -162,21 +162,4 @@ fn listen(local: SocketAddr) -> io::Result<std::net::TcpListener> {
     socket.listen(BACKLOG)?;
     socket.set_nonblocking(true)?;
     Ok(socket.into())
-}
-
-/// Lets one warning through in each interval, since a refused node keeps dialling.
-#[derive(Clone, Default)]
-struct Warnings(Arc<AtomicBool>);
-
-impl Warnings {
-    fn warn(&self, message: String) {
-        if !self.0.swap(true, Ordering::Relaxed) {
-            tracing::warn!("{message}");
-            let muted = self.0.clone();
-            tokio::spawn(async move {
-                sleep(WARNING_INTERVAL).await;
-                muted.store(false, Ordering::Relaxed);
-            });
-        }
-    }
 }

@@ -18,7 +18,7 @@ use crate::api::{Context, Policy};
 use crate::config::{Address, BrokerConfig, Listener, Settings};
 use crate::runtime::{self, sleep, spawn, timeout_at, yield_now};
 use crate::shard::Shard;
-use crate::types::Failure;
+use crate::types::{Failure, Seldom};
 
 /// How long accepting rests after an error, such as a lack of descriptors.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
@@ -90,18 +90,12 @@ fn explain(address: &Address, error: &io::Error) -> Failure {
 
 /// Gives each connection to the shard that has the fewest. Past the limit, connections are closed at once.
 pub async fn accept_connections(shard: Rc<Shard>, bound: Bound) {
-    let mut warned: Option<Instant> = None;
-    let mut warn = |message: String| {
-        if warned.is_none_or(|time| time.elapsed() > WARNING_INTERVAL) {
-            warned = Some(Instant::now());
-            tracing::warn!("{message}");
-        }
-    };
+    let warnings = Seldom::every(WARNING_INTERVAL);
     loop {
         let (stream, peer) = match bound.socket.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
-                warn(format!("cannot accept a connection: {error}"));
+                warnings.warn(format_args!("cannot accept a connection: {error}"));
                 sleep(ACCEPT_BACKOFF).await;
                 continue;
             }
@@ -121,10 +115,10 @@ pub async fn accept_connections(shard: Rc<Shard>, bound: Bound) {
                 shard.commons.mailboxes[owner]
                     .send(Box::new(move |shard| spawn(adopt(shard.clone(), arrival, place))));
             }
-            (Some(_), _) => warn(format!(
+            (Some(_), _) => warnings.warn(format_args!(
                 "refusing connections: {limit} are open, the most that max.connections and `ulimit -n` allow"
             )),
-            (None, _) => warn(format!(
+            (None, _) => warnings.warn(format_args!(
                 "refusing connections from {address}: it has {own_limit}, the most that max.connections.per.ip allows"
             )),
         }

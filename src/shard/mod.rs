@@ -30,7 +30,7 @@ use futures_util::future::join5;
 use futures_util::lock::Mutex;
 pub use mirroring::{GroupCommits, Inquiry, Surveyed};
 pub use routing::{Job, ShardGone};
-pub use throttle::Throttles;
+pub use throttle::{Throttle, Throttles};
 use tokio::sync::watch;
 pub use transacting::Claim;
 

@@ -13,7 +13,7 @@ pub struct Throttles {
     pub(super) directories: Throttle,
 }
 
-pub(super) struct Throttle {
+pub struct Throttle {
     origin: Instant,
     rate: AtomicU64,
     /// When all that was spent is paid for, in microseconds from `origin`.

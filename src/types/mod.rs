@@ -3,6 +3,7 @@
 mod error;
 mod id;
 mod number;
+mod seldom;
 mod time;
 mod transaction;
 mod words;
@@ -10,6 +11,7 @@ mod words;
 pub use error::{ErrorCode, Failure, FailureKind, Refusal};
 pub use id::{ClusterId, DirectoryId, PartitionId, TopicId};
 pub use number::{BrokerEpoch, LeaderEpoch, NodeId, Offset, ProducerId, Timestamp};
+pub use seldom::Seldom;
 pub use time::{InvalidTime, format_time, parse_duration, parse_time};
 pub use transaction::{Producer, TxnProtocol, Verdict};
 pub use words::counted;
