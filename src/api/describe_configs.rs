@@ -16,6 +16,8 @@ use crate::types::{ErrorCode, Refusal};
 
 /// A reply lists no further resources once it holds this many settings, which is those of 25,000 topics.
 const MAX_SETTINGS: usize = 1_000_000;
+/// A value counts as a further setting for each so many bytes, since a request can name a long one over and over.
+const BYTES_PER_SETTING: usize = 64;
 
 pub async fn handle(call: &Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
     if let [resource] = &request.resources[..]
@@ -35,11 +37,16 @@ pub async fn handle(call: &Call, request: DescribeConfigsRequest) -> DescribeCon
         let entries =
             |all: Vec<Described>| all.into_iter().filter(wanted).map(|it| entry(it, &request)).collect();
         let result = result(resource, outcome.map(entries));
-        listed += result.configs.len();
+        listed += result.configs.iter().map(weight).sum::<usize>();
         results.push(result);
         pace.step().await;
     }
     DescribeConfigsResponse::default().with_results(results)
+}
+
+fn weight(setting: &DescribeConfigsResourceResult) -> usize {
+    let values = setting.synonyms.iter().flat_map(|synonym| &synonym.value).chain(&setting.value);
+    1 + values.map(|value| value.len() / BYTES_PER_SETTING).sum::<usize>()
 }
 
 fn result(

@@ -1,6 +1,8 @@
 //! Changes to topics and to the cluster take effect at once, and last.
 
 use futures_executor::block_on;
+use kafka_protocol::messages::DescribeConfigsRequest;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use penstock::wire::Codec;
 use rdkafka::admin::{
     AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
@@ -8,8 +10,8 @@ use rdkafka::admin::{
 use rdkafka::client::DefaultClientContext;
 
 use crate::harness::librdkafka::config;
-use crate::harness::requests::batch;
-use crate::harness::{Broker, DEADLINE, ErrorCode};
+use crate::harness::requests::{batch, text};
+use crate::harness::{Broker, DEADLINE, ErrorCode, MIB};
 
 #[test]
 fn a_new_compression_type_applies_to_the_next_batch() {
@@ -86,4 +88,21 @@ fn an_admin_client_makes_alters_grows_and_deletes_a_topic() {
     block_on(admin.delete_topics(&["t"], &options)).unwrap().remove(0).unwrap();
     broker.kill_and_restart();
     assert_eq!(broker.connect().metadata().topics, []);
+}
+
+#[test]
+fn asking_for_a_long_value_over_and_over_does_not_make_a_huge_reply() {
+    const NAME: &str = "leader.replication.throttled.replicas";
+    let (broker, replicas) = (Broker::new(), Vec::from_iter((0..30).map(|index| format!("{index:01000}:1"))));
+    broker.connect().create_topic("t", 1, &[&format!("{NAME}={}", replicas.join(","))]);
+    let resource = DescribeConfigsResource::default()
+        .with_resource_type(2)
+        .with_resource_name(text("t"))
+        .with_configuration_keys(Some(vec![text(NAME)]));
+    let request =
+        DescribeConfigsRequest::default().with_resources(vec![resource; 4000]).with_include_synonyms(true);
+    let results = broker.connect().call(&request).results;
+    assert_eq!([results[0].error_code, results[3999].error_code], [0, ErrorCode::InvalidRequest.code()]);
+    let values = results.iter().flat_map(|result| &result.configs).flat_map(|setting| &setting.value);
+    assert!(values.map(|value| value.len()).sum::<usize>() < 64 * MIB);
 }

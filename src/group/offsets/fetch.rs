@@ -1,5 +1,6 @@
 //! OffsetFetch. Every version is served in the batched shape of version 8, one group at a time.
 
+use foldhash::HashSet;
 use kafka_protocol::messages::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
 use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
@@ -12,6 +13,9 @@ use crate::group::context::Turn;
 use crate::group::state::Group;
 use crate::group::{Topics, refuse};
 use crate::types::ErrorCode;
+
+/// A partition is answered as often as it is named. Its index takes four bytes, and its metadata may take thousands.
+const MAX_REPEATED_METADATA_BYTES: usize = 1 << 20;
 
 /// The groups that a request asks about. Each may belong to a different coordinator.
 pub fn split_offset_fetch(request: OffsetFetchRequest, version: i16) -> Vec<OffsetFetchRequestGroup> {
@@ -80,6 +84,9 @@ impl Group {
             }
             None => self.offsets.fetch_all(turn.topics),
         };
+        if request.topics.is_some() && repeated_metadata_bytes(&topics) > MAX_REPEATED_METADATA_BYTES {
+            return refuse::offset_fetch(request, version, ErrorCode::InvalidRequest);
+        }
         if require_stable {
             topics.iter_mut().for_each(|answer| self.offsets.withhold_pending(turn.topics, version, answer));
         }
@@ -149,4 +156,17 @@ fn found((partition, committed): (&i32, &Committed)) -> OffsetFetchResponseParti
         .with_committed_offset(committed.offset.0)
         .with_committed_leader_epoch(committed.shown_epoch().0)
         .with_metadata(Some(committed.metadata.clone()))
+}
+
+fn repeated_metadata_bytes(topics: &[OffsetFetchResponseTopics]) -> usize {
+    let (mut seen, mut repeated) = (HashSet::default(), 0);
+    for topic in topics {
+        for partition in &topic.partitions {
+            let bytes = partition.metadata.as_ref().map_or(0, |metadata| metadata.len());
+            if bytes > 0 && !seen.insert((&topic.name, topic.topic_id, partition.partition_index)) {
+                repeated += bytes;
+            }
+        }
+    }
+    repeated
 }

@@ -80,6 +80,19 @@ fn a_null_topic_list_fetches_everything() {
 }
 
 #[test]
+fn naming_a_partition_over_and_over_does_not_make_a_huge_reply() {
+    let (mut rig, mut request) = (Rig::new(), commit("t", &[(0, 7)]));
+    request.topics[0].partitions[0].committed_metadata = Some(own(&"m".repeat(4096)));
+    assert_eq!(rig.commit(9, request), [OK]);
+    let mut ask = |times| {
+        let answer =
+            rig.call(|coordinator, cx| coordinator.offset_fetch(cx, 9, &fetch("t", &vec![0; times]), false));
+        (error(answer.error_code), answer.topics.iter().flat_map(|topic| &topic.partitions).count())
+    };
+    assert_eq!([ask(2), ask(100_000)], [(OK, 2), (Some(InvalidRequest), 0)]);
+}
+
+#[test]
 fn an_error_belongs_to_its_partition() {
     let mut rig =
         Rig::with(|settings| (settings.max_offsets_per_group, settings.offset_metadata_max_size) = (3, 2));
