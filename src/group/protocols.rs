@@ -14,6 +14,7 @@ use super::Topics;
 use super::context::own_bytes;
 use crate::coordination::{Map, Name, own};
 use crate::types::{PartitionId, TopicId};
+use crate::wire;
 
 pub const CONSUMER: Name = Name::from_static_str("consumer");
 
@@ -101,7 +102,7 @@ fn version<M: Message>(bytes: &mut Bytes) -> Option<i16> {
 
 fn parse<M: Message + Decodable>(mut bytes: Bytes) -> Option<M> {
     let version = version::<M>(&mut bytes)?;
-    M::decode(&mut bytes, version).ok()
+    wire::decode(bytes, version).ok()
 }
 
 pub fn parse_subscription(metadata: Bytes) -> Option<ConsumerProtocolSubscription> {

@@ -11,6 +11,8 @@ use crate::metadata::{Access, Entity, EntityName, Flow};
 /// Meters that no connection holds are dropped past this count, even those in debt: clients choose their own ids.
 const MAX_IDLE_METERS: usize = 100_000;
 const MIN_SWEEP: usize = 1024;
+/// So much of a client's id is kept with its meter. It is more than any name in a quota has.
+const CLIENT_ID_BYTES: usize = 1100;
 
 /// A token bucket in one word: the time at which all that was charged will have been paid for, in nanoseconds.
 #[derive(Default)]
@@ -80,6 +82,7 @@ impl Meters {
         client: &str,
         now: Instant,
     ) -> Option<Arc<Meter>> {
+        let client = &client[..client.floor_char_boundary(CLIENT_ID_BYTES)];
         let (sharers, rate) = applicable(access, flow, user, client)?;
         let mut table = self.table.lock().unwrap_or_else(PoisonError::into_inner);
         if table.meters.len() >= table.sweep_at {

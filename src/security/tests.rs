@@ -285,7 +285,7 @@ fn the_most_specific_quota_applies_and_its_sharers_pay_together() {
         });
     }
     let (meters, start) = (Meters::new(Duration::from_secs(1)), Instant::now());
-    let pause = |user, client, bytes, second| {
+    let pause = |user: &str, client: &str, bytes, second| {
         let now = start + Duration::from_secs(second);
         meters.find(&access, Flow::Produce, user, client, now).unwrap().charge(bytes, now).as_secs()
     };
@@ -293,5 +293,11 @@ fn the_most_specific_quota_applies_and_its_sharers_pay_together() {
     assert_eq!([pause("al", "x", 400, 0), pause("al", "y", 400, 0)], [1, 3]);
     assert_eq!([pause("bo", "x", 800, 0), pause("cy", "x", 400, 0), pause("bo", "y", 400, 0)], [1, 2, 0]);
     assert_eq!(pause("al", "etl", 300, 1000), 2, "idleness earns no more than the burst");
+    let [long, longer] = [2000, 30_000].map(|bytes| "x".repeat(bytes));
+    assert_eq!(
+        [pause("bo", &long, 800, 0), pause("bo", &longer, 400, 0)],
+        [1, 2],
+        "only an id's start is kept"
+    );
     assert!(meters.find(&access, Flow::Fetch, "al", "etl", start).is_none());
 }

@@ -72,3 +72,12 @@ fn damaged_records_cause_no_panic() {
     }
     assert!((100..1000).contains(&loaded), "{loaded}");
 }
+
+#[test]
+fn an_assignment_is_read_within_the_limits_of_a_request() {
+    let of_nameless_topics = |count: usize| {
+        let bytes = [&[0; 2][..], &(count as i32).to_be_bytes(), &vec![0; 6 * count + 4]].concat();
+        crate::group::parse_assignment(bytes.into()).map(|it| it.assigned_partitions.len())
+    };
+    assert_eq!([of_nameless_topics(1000), of_nameless_topics(crate::wire::MAX_FIELDS)], [Some(1000), None]);
+}
