@@ -143,10 +143,18 @@ impl Token {
         if !config.audiences.is_empty() && !audiences.iter().any(is_ours) {
             return Err("the token is meant for another audience");
         }
-        let user = claims[&config.subject_claim].as_str().map(str::trim).filter(|user| !user.is_empty());
         // The skew counts only for a token that needs it, so that clients renew before the expiry.
         let left =
             Duration::from_secs_f64((if left > 0.0 { left } else { left + skew }).min(u32::MAX.into()));
-        Ok(Claims { user: user.ok_or("the token names no user")?.to_owned(), left })
+        Ok(Claims { user: user(&claims, config).ok_or("the token names no user")?, left })
     }
+
+    /// For a token that has been verified elsewhere.
+    pub fn user(&self, config: &TokenConfig) -> Option<String> {
+        user(&serde_json::from_slice(&self.claims).ok()?, config)
+    }
+}
+
+fn user(claims: &Value, config: &TokenConfig) -> Option<String> {
+    claims[&config.subject_claim].as_str().map(str::trim).filter(|user| !user.is_empty()).map(Into::into)
 }

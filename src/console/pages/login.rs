@@ -4,8 +4,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use maud::html;
 
 use crate::client::{Error, Login, TokenSource};
@@ -15,6 +13,7 @@ use crate::console::input::Input;
 use crate::console::outcome::{Page, Problem, Result};
 use crate::console::sessions::Session;
 use crate::console::view::Field;
+use crate::security::Token;
 
 pub fn show(sasl: &SaslConfig, input: &Input) -> Page {
     let (tokens, passwords): (Vec<_>, Vec<_>) =
@@ -75,7 +74,5 @@ fn mechanisms(sasl: &SaslConfig) -> impl Iterator<Item = Mechanism> {
 
 /// The user of a token that the listener has accepted.
 fn subject(sasl: &SaslConfig, token: &str) -> Option<String> {
-    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
-    let claims: serde_json::Value = serde_json::from_slice(&claims).ok()?;
-    claims[&sasl.tokens.as_ref()?.subject_claim].as_str().map(Into::into)
+    Token::parse(token).ok()?.user(sasl.tokens.as_ref()?)
 }

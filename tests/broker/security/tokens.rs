@@ -22,8 +22,12 @@ impl Key {
     }
 
     fn token(&self, audience: &str, seconds: i64) -> String {
+        self.token_of("al", audience, seconds)
+    }
+
+    fn token_of(&self, user: &str, audience: &str, seconds: i64) -> String {
         let claims =
-            json!({"sub": "al", "iss": "idp", "aud": audience, "exp": Timestamp::now().0 / 1000 + seconds});
+            json!({"sub": user, "iss": "idp", "aud": audience, "exp": Timestamp::now().0 / 1000 + seconds});
         let signed = [json!({"alg": "ES256", "kid": self.1}), claims]
             .map(|part| BASE64.encode(part.to_string()))
             .join(".");
@@ -85,6 +89,9 @@ fn tokens_are_checked_against_the_keys_that_the_issuer_has_now() {
     let in_console = |token: String| console::post(&broker, "/login", &[], &format!("token={token}"));
     in_console(old.token("web", 600)).assert(403, "the token is refused");
     console::get(&broker, "/acls", &[&in_console(old.token("kafka", 600)).cookie()]).assert(200, ">al<");
+    // The console checks ACLs for hosts itself, so it must take a token for the same user as the listener does.
+    let spaced = in_console(old.token_of(" al ", "kafka", 600));
+    console::get(&broker, "/acls", &[&spaced.cookie()]).assert(200, ">al<");
 
     let mut connection = broker.connect();
     connection.begin_login("OAUTHBEARER").unwrap();
