@@ -3,13 +3,14 @@
 //! Every voter watches every member all the time, so a new controller knows at once whom to fence.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::control::{Control, Phase};
 use super::sight::votes;
 use super::stored::Ballot;
 use crate::controller::{Controller, needs_tending};
-use crate::metadata::{Broker, Image};
+use crate::metadata::{Broker, Image, Partition, Standing};
 use crate::types::{BrokerEpoch, ClusterId, NodeId, Refusal};
 
 const TENDING_INTERVAL: Duration = Duration::from_secs(1);
@@ -41,6 +42,8 @@ pub struct Duties {
     tended: Option<(Ballot, Instant, u64)>,
     /// The position that each fenced broker which is heard from again must reach.
     catching_up: BTreeMap<NodeId, u64>,
+    /// The log has told of the partitions that are offline in this one.
+    reported: Arc<Image>,
 }
 
 impl Duties {
@@ -52,6 +55,10 @@ impl Duties {
 
     pub fn due(&mut self, control: &Control, reign: Ballot) -> Vec<Duty> {
         let (image, stored, now) = (control.image(), control.membership(), Instant::now());
+        if let Some(news) = newly_offline(&self.reported, &image) {
+            tracing::warn!("{news}");
+        }
+        self.reported = image.clone();
         let mut duties = Vec::new();
         duties
             .extend(control.cluster.get().filter(|&&id| id != image.cluster_id()).map(|&id| Duty::Found(id)));
@@ -100,4 +107,19 @@ impl Duties {
             _ => None,
         }
     }
+}
+
+/// One line for all partitions that have lost their leader or their last copy, with the cause for the worst of them.
+fn newly_offline(earlier: &Image, image: &Image) -> Option<String> {
+    if earlier.position() == image.position() {
+        return None;
+    }
+    let is_lost = |it: &Partition| it.eligible.iter().any(|each| each.standing == Standing::Lost);
+    let trouble = |it: &Partition| (it.has_leader(), is_lost(it));
+    let offline = image.offline_partitions().filter_map(|id| Some((id, image.partition(id)?)));
+    let news =
+        Vec::from_iter(offline.filter(|&(id, now)| earlier.partition(id).map(trouble) != Some(trouble(now))));
+    let (id, worst) = news.iter().max_by_key(|(_, now)| is_lost(now))?;
+    let others = if news.len() > 1 { format!(", like {} more", news.len() - 1) } else { String::new() };
+    Some(format!("{}-{} is offline{others}: {}", image.topic(id.topic)?.name, id.index, worst.why_offline()?))
 }

@@ -169,4 +169,6 @@ fn clients_are_told_what_a_dead_node_took_along() {
     assert_eq!(metadata.controller_id.0, cluster.quorum(alive).leader);
     wait_for("the new leader writes", || cluster[t.leader_id.0].connect().produce("t", 0, batch("a")).ok());
     fails(asked, &format!("cluster retire {dead} --shrink"), "__consumer_offsets-0 is offline");
+    let cause = format!("__consumer_offsets-0 is offline: it waits for node {dead}");
+    wait_until("the controller says why", || cluster[metadata.controller_id.0].log().contains(&cause));
 }
