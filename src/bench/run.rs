@@ -77,7 +77,7 @@ impl Bench<'_> {
                 consumer.assign(index, start, ends.get(&index).copied());
             }
             while let Some(fetched) = consumer.next().await? {
-                count(&fetched, tally)?;
+                count(&fetched, consumer.arrived(), tally)?;
                 if tally.progress(tally.consumed.get(), Instant::now()) >= 1.0 {
                     return Ok(());
                 }
@@ -151,12 +151,13 @@ impl Bench<'_> {
     }
 
     async fn follow(&self, number: u32, starts: &Offsets, tally: &Tally) -> Result<(), Failure> {
-        let mut consumer = Consumer::new(self.client, self.topic.clone());
+        let open = if tally.is_end_to_end() { Consumer::timed } else { Consumer::new };
+        let mut consumer = open(self.client, self.topic.clone());
         for (&index, &start) in starts.iter().filter(|&(&index, _)| self.shape.reads(number, index)) {
             consumer.assign(index, start, None);
         }
         while let Some(fetched) = consumer.next().await? {
-            count(&fetched, tally)?;
+            count(&fetched, consumer.arrived(), tally)?;
         }
         Ok(())
     }
@@ -209,13 +210,13 @@ impl Bench<'_> {
 }
 
 /// Counts by the batches' headers. Their checksums have been verified, so decoding records would only cost time.
-fn count(fetched: &Fetched, tally: &Tally) -> Result<(), Failure> {
+fn count(fetched: &Fetched, arrived: Option<Instant>, tally: &Tally) -> Result<(), Failure> {
     for batch in fetched.batches() {
         tally.consumed.add(batch.header().record_count().unsigned_abs().into(), batch.bytes().len());
-        if let Some(mut departures) = tally.departures() {
+        if let Some((arrived, mut departures)) = arrived.zip(tally.departures()) {
             let departure = departures.entry(fetched.partition).or_default().pop_front();
             let foreign = || Failure::new("someone else writes to the topic").help("leave out --topic");
-            tally.note_latency(fetched.arrived - departure.ok_or_else(foreign)?);
+            tally.note_latency(arrived - departure.ok_or_else(foreign)?);
         }
     }
     Ok(())

@@ -3,6 +3,7 @@
 //! Each leader has one fetch outstanding, and the next leaves before the caller gets the last one's records.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::Instant;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -59,6 +60,8 @@ pub struct Consumer {
     /// Rotates the partitions of a fetch, so that none starves under the reply's byte limit.
     turn: usize,
     ready: Vec<Fetched>,
+    /// Kept only if it is timed.
+    arrived: Option<Instant>,
     failure: Option<Error>,
     retry: Retry,
 }
@@ -75,9 +78,20 @@ impl Consumer {
             busy_leaders: HashSet::new(),
             turn: 0,
             ready: Vec::new(),
+            arrived: None,
             failure: None,
             retry: Retry::new(client.timeout()),
         }
+    }
+
+    /// One that notes when its records arrive.
+    pub fn timed(client: &Client, topic: Topic) -> Self {
+        Self { arrived: Some(Instant::now()), ..Self::new(client, topic) }
+    }
+
+    /// If it is timed, when the records that it gave last had been received and verified.
+    pub fn arrived(&self) -> Option<Instant> {
+        self.arrived
     }
 
     /// For a short look at records that are there already: it fetches little, over the client's shared connections.
@@ -89,7 +103,7 @@ impl Consumer {
     /// If there is an `end`, the assignment lapses there.
     pub fn assign(&mut self, index: i32, from: Offset, end: Option<Offset>) {
         self.unassign(index);
-        let end = end.unwrap_or(Offset(i64::MAX));
+        let end = end.unwrap_or(Offset::MAX);
         if from < end {
             self.cursors.insert(index, Cursor { next: from, end, failing: false });
         }
@@ -189,6 +203,7 @@ impl Consumer {
                     }
                 }
                 self.ready.reverse();
+                self.arrived = self.arrived.map(|_| Instant::now());
             }
             Err(error) => self.fail(asked.into_keys(), error),
         }

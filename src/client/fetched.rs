@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::ops::Range;
-use std::time::Instant;
 
 use bytes::Bytes;
 use kafka_protocol::messages::fetch_response::AbortedTransaction;
@@ -21,8 +20,6 @@ pub struct Fetched {
     /// The offset after the last one delivered. Offsets in between may be missing, after compaction.
     pub next: Offset,
     pub high_watermark: Offset,
-    /// When its checksums had been verified.
-    pub arrived: Instant,
     bytes: Bytes,
     /// The first offsets of the batches that were aborted, in order.
     aborted: Vec<Offset>,
@@ -55,15 +52,7 @@ impl Fetched {
             }
         }
         bytes.truncate(sound);
-        Ok(Self {
-            partition,
-            from,
-            next,
-            high_watermark,
-            arrived: Instant::now(),
-            bytes,
-            aborted: Vec::new(),
-        })
+        Ok(Self { partition, from, next, high_watermark, bytes, aborted: Vec::new() })
     }
 
     /// Leaves out the batches of these transactions. Each lasts until its producer's next abort marker.
