@@ -250,10 +250,7 @@ fn describe(mirror: &MirrorStatus, json: bool) -> Result<(), Stop> {
         ("Topics", Some(mirror.pattern.clone())),
         ("Rate", mirror.rate.map(|rate| format!("{}/s on each node", ByteSize(rate).display().si()))),
         ("Lag", mirror.lag.map(|lag| lag.to_string())),
-        (
-            "Source seen",
-            mirror.source_silence().map(|span| format!("{} ago", humantime::format_duration(span))),
-        ),
+        ("Source seen", mirror.source_seen_ago()),
         ("Trouble", mirror.trouble.clone()),
         ("Groups in use here", (!mirror.groups_in_use.is_empty()).then(|| cell(&mirror.groups_in_use))),
     ];

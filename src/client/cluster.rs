@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures_util::future::select_ok;
+use futures_util::future::{select_ok, try_join_all};
 
 use super::retry::Retry;
 use super::{Address, Connection, Error, Isolation, Link, Result, Security};
@@ -90,6 +90,18 @@ impl Client {
                 Err(error) => retry.after(error).await?,
             }
         }
+    }
+
+    /// Asks every live broker, and all of them again after a failure that may pass.
+    pub(super) async fn on_every_broker<T, F>(&self, ask: impl Fn(NodeId) -> F) -> Result<Vec<T>>
+    where
+        F: Future<Output = Result<Vec<T>>>,
+    {
+        let answers = self.retrying(|| async {
+            self.metadata(Some(&[]), false).await?;
+            try_join_all(self.nodes().into_iter().map(&ask)).await
+        });
+        Ok(answers.await?.into_iter().flatten().collect())
     }
 
     /// A shared connection: one that is open, or else to the first broker that answers.

@@ -89,9 +89,10 @@ impl MirrorStatus {
         }
     }
 
-    /// In whole seconds.
-    pub fn source_silence(&self) -> Option<Duration> {
-        self.source_seen.map(|seen| Duration::from_secs(Timestamp::now().since(seen).as_secs()))
+    /// Such as "1m 5s ago".
+    pub fn source_seen_ago(&self) -> Option<String> {
+        let silence = Duration::from_secs(Timestamp::now().since(self.source_seen?).as_secs());
+        Some(format!("{} ago", humantime::format_duration(silence)))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::future::try_join_all;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::describe_transactions_response::TransactionState;
 use kafka_protocol::messages::{
@@ -75,11 +74,7 @@ impl Transaction {
 impl Client {
     /// The open transactions by id, or with `all` every id. Each broker knows only its own, so all must answer.
     pub async fn transactions(&self, all: bool) -> Result<Vec<Transaction>> {
-        let everywhere = || async {
-            self.metadata(Some(&[]), false).await?;
-            try_join_all(self.nodes().into_iter().map(|node| self.transactions_on(node, all))).await
-        };
-        let mut found = self.retrying(everywhere).await?.concat();
+        let mut found = self.on_every_broker(|node| self.transactions_on(node, all)).await?;
         found.retain(|it| all || it.started.is_some());
         found.sort_by(|one, other| one.id.cmp(&other.id));
         // One that is moving may be listed twice.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::cli::output::{Stop, cell, print, print_json, print_table, table};
-use crate::client::{Client, Position};
+use crate::client::Client;
 use crate::config::with_unit;
 use crate::types::{NodeId, Offset};
 
@@ -42,16 +42,14 @@ impl Args {
         let topic = client.topic(&self.name).await?;
         let settings = client.topic_settings(&self.name).await?.into_iter();
         let settings = settings.filter(|setting| self.all || setting.is_own);
-        let led = topic.led(topic.indexes());
-        let starts = client.offsets(&topic, &led, Position::Start).await?;
-        let ends = client.offsets(&topic, &led, Position::End).await?;
+        let extents = client.extents(&topic, &topic.led(topic.indexes())).await?;
         let partitions = topic.partitions.into_iter().map(|partition| PartitionState {
             partition: partition.index,
             leader: partition.leader,
             replicas: partition.replicas,
             in_sync: partition.in_sync,
-            start: starts.get(&partition.index).copied(),
-            end: ends.get(&partition.index).copied(),
+            start: extents.get(&partition.index).map(|&(start, _)| start),
+            end: extents.get(&partition.index).map(|&(_, end)| end),
         });
         let description = Description {
             name: topic.name,

@@ -1,4 +1,4 @@
-//! The commits of many groups at once.
+//! Reads commits with OffsetFetch, in its form for one group and in that for many.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,9 @@ use futures_util::future::{join_all, try_join_all};
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
+use super::coordinator::Coordinator;
 use super::{GroupSummary, check_group, group_id};
+use crate::client::admin::only;
 use crate::client::{Client, Result};
 use crate::types::{NodeId, Offset, TopicId};
 
@@ -40,22 +42,41 @@ impl Client {
         let (broker, mut all) = (self.broker(node).await?, Vec::new());
         let takes_many = broker.peer().version::<OffsetFetchRequest>()? >= MANY_GROUPS_SINCE;
         for groups in groups.chunks(GROUPS_PER_REQUEST) {
-            let ids = groups.iter().map(|group| group_id(&group.name));
+            let names = Vec::from_iter(groups.iter().map(|group| group.name.as_str()));
             if takes_many {
-                let asked =
-                    ids.map(|id| OffsetFetchRequestGroup::default().with_group_id(id).with_topics(None));
-                let request = OffsetFetchRequest::default().with_groups(asked.collect());
-                all.extend(of_many(broker.send(&request).await?));
+                all.extend(of_many(broker.send(&for_many(&names)).await?));
             } else {
-                let ask =
-                    |id| broker.send(&OffsetFetchRequest::default().with_group_id(id).with_topics(None));
-                for (group, reply) in groups.iter().zip(join_all(ids.map(ask)).await) {
-                    all.push(of_one(group.name.clone(), reply?));
+                let replies = join_all(names.iter().map(|name| broker.send(&for_one(name)))).await;
+                for (name, reply) in names.into_iter().zip(replies) {
+                    all.push(of_one(name.to_owned(), reply?));
                 }
             }
         }
         Ok(all)
     }
+}
+
+impl Coordinator {
+    pub async fn commits(&mut self) -> Result<Vec<Commit>> {
+        let group = self.group.clone();
+        let request =
+            |version| if version < MANY_GROUPS_SINCE { for_one(&group) } else { for_many(&[&group]) };
+        self.ask(request, |reply, peer| match peer.version::<OffsetFetchRequest>()? {
+            ..MANY_GROUPS_SINCE => of_one(group.clone(), reply).1,
+            _ => only(of_many(reply).collect(), peer)?.1,
+        })
+        .await
+    }
+}
+
+fn for_one(group: &str) -> OffsetFetchRequest {
+    OffsetFetchRequest::default().with_group_id(group_id(group)).with_topics(None)
+}
+
+fn for_many(groups: &[&str]) -> OffsetFetchRequest {
+    let each =
+        |name: &&str| OffsetFetchRequestGroup::default().with_group_id(group_id(name)).with_topics(None);
+    OffsetFetchRequest::default().with_groups(groups.iter().map(each).collect())
 }
 
 /// The two forms of the reply have the same shape in types of their own.

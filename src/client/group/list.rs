@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::future::try_join_all;
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{DeleteGroupsRequest, ListGroupsRequest};
 use serde::Serialize;
@@ -38,12 +37,8 @@ impl GroupSummary {
 impl Client {
     /// All groups, by name. Each broker knows only its own, so all must answer.
     pub async fn groups(&self) -> Result<Vec<GroupSummary>> {
-        let everywhere = || async {
-            self.metadata(Some(&[]), false).await?;
-            try_join_all(self.nodes().into_iter().map(|node| self.groups_on(node))).await
-        };
         // A group that is moving may be listed twice.
-        let listed = self.retrying(everywhere).await?.into_iter().flatten();
+        let listed = self.on_every_broker(|node| self.groups_on(node)).await?.into_iter();
         Ok(listed
             .map(|group| (group.name.clone(), group))
             .collect::<BTreeMap<_, _>>()

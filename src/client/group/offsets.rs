@@ -5,16 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
-use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
-use kafka_protocol::messages::{
-    OffsetCommitRequest, OffsetCommitResponse, OffsetFetchRequest, OffsetFetchResponse,
-};
+use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
 use super::coordinator::Coordinator;
-use super::{check_group, group_id};
+use super::{Commit, check_group, group_id};
 use crate::client::metadata::topic_name;
 use crate::client::{Client, Offsets, Result, Topic};
-use crate::types::{Offset, TopicId};
+use crate::types::TopicId;
 
 impl Client {
     /// What the group has committed for `topic`.
@@ -30,53 +27,17 @@ impl Coordinator {
 
     /// What the group has committed for any of `topics`, by the topic's name.
     pub async fn committed(&mut self, topics: &[Topic]) -> Result<BTreeMap<String, Offsets>> {
-        let group = self.group.clone();
-        let request = |version| match version {
-            ..8 => OffsetFetchRequest::default().with_group_id(group_id(&group)).with_topics(None),
-            _ => OffsetFetchRequest::default().with_groups(vec![
-                OffsetFetchRequestGroup::default().with_group_id(group_id(&group)).with_topics(None),
-            ]),
-        };
-        self.ask(request, |reply, _| read_committed(reply, &group, topics)).await
-    }
-}
-
-/// A reply names topics in one of three ways, by its version. It leaves the fields of the other two empty.
-fn read_committed(
-    reply: OffsetFetchResponse,
-    group: &str,
-    topics: &[Topic],
-) -> Result<BTreeMap<String, Offsets>> {
-    let by_name: HashMap<&str, &Topic> = topics.iter().map(|topic| (topic.name.as_str(), topic)).collect();
-    let by_id: HashMap<TopicId, &Topic> = topics.iter().map(|topic| (topic.id, topic)).collect();
-    let mut committed = BTreeMap::<_, Offsets>::new();
-    let mut note = |topic: Option<&&Topic>, index, offset, code| {
-        check_group(group, code, None).map(|()| {
-            if let Some(topic) = topic.filter(|_| offset >= 0) {
-                committed.entry(topic.name.clone()).or_default().insert(index, Offset(offset));
-            }
-        })
-    };
-    check_group(group, reply.error_code, None)?;
-    for answer in reply.topics {
-        let topic = by_name.get(answer.name.as_str());
-        for each in answer.partitions {
-            note(topic, each.partition_index, each.committed_offset, each.error_code)?;
-        }
-    }
-    for batched in reply.groups {
-        check_group(group, batched.error_code, None)?;
-        for answer in batched.topics {
-            let topic = match answer.name.as_str() {
-                "" => by_id.get(&TopicId(answer.topic_id)),
-                name => by_name.get(name),
-            };
-            for each in answer.partitions {
-                note(topic, each.partition_index, each.committed_offset, each.error_code)?;
+        let by_name: HashMap<&str, &Topic> =
+            topics.iter().map(|topic| (topic.name.as_str(), topic)).collect();
+        let by_id: HashMap<TopicId, &Topic> = topics.iter().map(|topic| (topic.id, topic)).collect();
+        let mut committed = BTreeMap::<_, Offsets>::new();
+        for Commit { topic: (name, id), index, offset, .. } in self.commits().await? {
+            if let Some(topic) = if name.is_empty() { by_id.get(&id) } else { by_name.get(name.as_str()) } {
+                committed.entry(topic.name.clone()).or_default().insert(index, offset);
             }
         }
+        Ok(committed)
     }
-    Ok(committed)
 }
 
 /// A commit from outside the group, which brokers take only while it has no members.

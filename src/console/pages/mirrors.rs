@@ -60,12 +60,11 @@ pub async fn show(visit: &Visit<'_>, name: &str) -> Result<Page> {
             }
         }
     };
-    let seen = mirror.source_silence().map(|span| format!("{} ago", humantime::format_duration(span)));
     let body = html! {
         (facts([
             ("State", mirror_state(&mirror)),
             ("Lag", known(mirror.lag.map(count))),
-            ("Source seen", known(seen)),
+            ("Source seen", known(mirror.source_seen_ago())),
             ("Groups in use here", html! { (count(mirror.groups_in_use.len())) }),
         ]))
         @if let Some(trouble) = &mirror.trouble { (card("Trouble", html! { p.empty { (trouble) } })) }
