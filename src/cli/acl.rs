@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::options::ClientOptions;
+use super::options::ClientCommand;
 use super::output::{Stop, counted, print, print_json, print_table};
 use crate::client::Client;
 use crate::client::acl_text::{host, operation, pattern, principal};
@@ -12,16 +12,10 @@ use crate::metadata::{Acl, Operation, ResourceType};
 use crate::security::{AclFilter, CLUSTER_NAME};
 use crate::types::{Failure, FailureKind};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    client: ClientOptions,
-}
+pub type Args = ClientCommand<Command>;
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Allow a user some operations
     Allow(Rule),
     /// Deny a user some operations, whatever else allows them
@@ -34,7 +28,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Rule {
+pub struct Rule {
     /// A user's name, or '*' for everyone
     #[arg(value_name = "USER", value_parser = principal)]
     principal: String,
@@ -46,7 +40,7 @@ struct Rule {
 }
 
 #[derive(clap::Args)]
-struct Choice {
+pub struct Choice {
     /// A user's name, or '*' for the ACLs that are for everyone
     #[arg(index = 1, value_name = "USER", value_parser = principal)]
     principal: Option<String>,

@@ -9,7 +9,7 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::options::{ClientOptions, duration};
-use super::output::{Stop, counted, print, print_json, table};
+use super::output::{Stop, counted, named_values, print, print_json};
 use crate::bench::{Bench, Kind, Latency, Limits, Report, Shape, Workload, scratch_name};
 use crate::client::{Acks, Client, Error, NewTopic, Topic};
 use crate::types::Failure;
@@ -243,6 +243,6 @@ impl Outcome {
             let times = format!("p50 {p50:.3} ms, p90 {p90:.3}, p99 {p99:.3}, p99.9 {p999:.3}, max {max:.3}");
             rows.push((timed, times));
         }
-        table(rows.into_iter().map(|(name, value)| [name.to_owned(), value]))
+        named_values(rows)
     }
 }

@@ -5,14 +5,13 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::pin::pin;
 
-use tokio::signal::unix::{SignalKind, signal};
-
 use super::format::{self, Format, Scene};
 use super::json_record;
 use super::options::{ClientOptions, separator};
 use super::output::{Stop, output_closed};
+use super::signals::StopSignals;
 use crate::client::{Client, Consumer, Fetched, GroupConsumer, Isolation, Place, Position, Topic};
-use crate::types::{Failure, Offset};
+use crate::types::Offset;
 use crate::wire::Scratch;
 
 const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
@@ -104,14 +103,11 @@ impl Args {
 
 /// A signal ends it like the last record does, so that the member still commits and leaves.
 async fn print_share(consumer: &mut GroupConsumer, printer: &mut Printer<'_>) -> Result<(), Stop> {
-    let listen = |kind| signal(kind).map_err(|error| Failure::new(format!("cannot catch signals: {error}")));
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    let mut closed = pin!(output_closed());
+    let (mut signals, mut closed) = (StopSignals::catch()?, pin!(output_closed()));
     while printer.wanted > 0 {
         let fetched = tokio::select! {
             biased;
-            _ = interrupt.recv() => None,
-            _ = terminate.recv() => None,
+            () = signals.next() => None,
             () = &mut closed => None,
             fetched = consumer.next() => fetched?,
         };

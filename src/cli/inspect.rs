@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::output::{Stop, cell, counted, print, print_json, print_table, table};
+use super::output::{Stop, cell, counted, named_values, print, print_json, print_table};
 use crate::metadata::Image;
 use crate::quorum::{self, StoredMetadata};
 use crate::storage::{self, InspectedLog, InspectedSegment, ReadOnlyDisk, StoppedDirectory};
@@ -182,7 +182,7 @@ impl Report {
             ("checkpoints", self.checkpoints.to_string()),
             ("journal", format!("{journal_files}; entries to replay: {}", self.journal_entries)),
         ];
-        table(facts.map(|(name, value)| [name.to_owned(), value]))
+        named_values(facts)
     }
 
     fn print_partitions(&self) -> Result<(), Stop> {

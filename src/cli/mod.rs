@@ -21,6 +21,7 @@ mod output;
 mod produce;
 mod security;
 mod serve;
+mod signals;
 mod status;
 mod topic;
 mod transaction;
@@ -81,25 +82,30 @@ pub fn command() -> clap::Command {
 
 pub fn main() -> ExitCode {
     let chosen = Command::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
-    let outcome = match chosen {
-        Command::Serve(args) => block_on(args.run()),
-        Command::Produce(args) => block_on(args.run()),
-        Command::Consume(args) => block_on(args.run()),
-        Command::Topic(args) => block_on(args.run()),
-        Command::Group(args) => block_on(args.run()),
-        Command::Cluster(args) => block_on(args.run()),
-        Command::User(args) => block_on(args.run()),
-        Command::Acl(args) => block_on(args.run()),
-        Command::Transaction(args) => block_on(args.run()),
-        Command::Mirror(args) => block_on(args.run()),
-        Command::Bench(args) => block_on(args.run()),
-        Command::Inspect(args) => block_on(args.run()),
-        Command::Doctor(args) => block_on(async { args.run() }),
-        Command::Tune(args) => block_on(async { args.run() }),
-        Command::Completions(args) => block_on(async { args.run() }),
-        Command::Man(args) => block_on(async { args.run() }),
-    };
-    outcome.map_or_else(|failure| status::report(&failure), |()| ExitCode::SUCCESS)
+    block_on(chosen.run()).map_or_else(|failure| status::report(&failure), |()| ExitCode::SUCCESS)
+}
+
+impl Command {
+    async fn run(self) -> Result<(), Stop> {
+        match self {
+            Self::Serve(args) => args.run().await,
+            Self::Produce(args) => args.run().await,
+            Self::Consume(args) => args.run().await,
+            Self::Topic(args) => args.run().await,
+            Self::Group(args) => args.run().await,
+            Self::Cluster(args) => args.run().await,
+            Self::User(args) => args.run().await,
+            Self::Acl(args) => args.run().await,
+            Self::Transaction(args) => args.run().await,
+            Self::Mirror(args) => args.run().await,
+            Self::Bench(args) => args.run().await,
+            Self::Inspect(args) => args.run().await,
+            Self::Doctor(args) => args.run(),
+            Self::Tune(args) => args.run(),
+            Self::Completions(args) => args.run(),
+            Self::Man(args) => args.run(),
+        }
+    }
 }
 
 /// Runs a command on this thread.

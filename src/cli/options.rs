@@ -33,6 +33,15 @@ pub struct ClientOptions {
     security: SecurityOptions,
 }
 
+// The subcommands `C`, which all take the client's flags. A doc comment here would be their help.
+#[derive(clap::Args)]
+pub struct ClientCommand<C: clap::Subcommand> {
+    #[command(subcommand)]
+    pub command: C,
+    #[command(flatten)]
+    pub client: ClientOptions,
+}
+
 impl ClientOptions {
     pub async fn connect(&self) -> Result<Client, Failure> {
         let (security, in_file) = self.security.resolve()?;

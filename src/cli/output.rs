@@ -69,6 +69,11 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Str
     table.trim_fmt()
 }
 
+/// A name and its value on each line.
+pub fn named_values<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    table(rows.into_iter().map(|(name, value)| [name.to_owned(), value]))
+}
+
 pub fn print_table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,

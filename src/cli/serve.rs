@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
-use tokio::signal::unix::{SignalKind, signal};
-
 use super::output::{Stop, cell, counted, print, print_json, print_table};
+use super::signals::StopSignals;
 use crate::config::{Loaded, Settings, Source};
 use crate::node::Node;
 use crate::types::Failure;
@@ -98,19 +97,11 @@ impl Args {
 }
 
 async fn serve(Loaded { settings, notes }: Loaded, json: bool) -> Result<(), Failure> {
-    let listen =
-        |kind| signal(kind).map_err(|error| Failure::new(format!("cannot listen for signals: {error}")));
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    let mut asked_to_stop = async || {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    };
+    let mut signals = StopSignals::catch()?;
     let mut node = tokio::select! {
         biased;
         started = Node::start(settings.clone()) => started?,
-        () = asked_to_stop() => return Ok(()),
+        () = signals.next() => return Ok(()),
     };
     notes.iter().for_each(|note| tracing::warn!("{note}"));
     if json {
@@ -123,11 +114,11 @@ async fn serve(Loaded { settings, notes }: Loaded, json: bool) -> Result<(), Fai
 
     tokio::select! {
         ended = node.ended() => ended?,
-        () = asked_to_stop() => tracing::info!("stopping"),
+        () = signals.next() => tracing::info!("stopping"),
     }
     tokio::select! {
         stopped = node.stop() => stopped,
-        () = asked_to_stop() => Err(Failure::new("stopped early").help("nothing is lost: the next start replays the journal")),
+        () = signals.next() => Err(Failure::new("stopped early").help("nothing is lost: the next start replays the journal")),
     }
 }
 

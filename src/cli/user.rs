@@ -4,23 +4,17 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::options::ClientOptions;
+use super::options::ClientCommand;
 use super::output::{Stop, print, print_json, print_table};
 use crate::client::{Client, User};
 use crate::config::{Mechanism, Secret};
 use crate::security::scram;
 use crate::types::{Failure, FailureKind};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    client: ClientOptions,
-}
+pub type Args = ClientCommand<Command>;
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Create a user who logs in with a password, and print a random one unless it is given
     Create {
         /// The user

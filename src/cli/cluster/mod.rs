@@ -7,19 +7,13 @@ mod retire;
 mod status;
 mod voter;
 
-use super::options::ClientOptions;
+use super::options::ClientCommand;
 use super::output::Stop;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    client: ClientOptions,
-}
+pub type Args = ClientCommand<Command>;
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Show the nodes and any partitions in trouble, and exit with 1 unless all is well
     Status,
     /// Even out replicas and leaders over the nodes, or change a replication factor

@@ -1,6 +1,6 @@
 //! `penstock cluster status`.
 
-use crate::cli::output::{Stop, cell, print, print_json, print_table, table};
+use crate::cli::output::{Stop, cell, named_values, print, print_json, print_table};
 use crate::client::{Client, Health, NodeState, Trouble};
 use crate::types::Failure;
 
@@ -29,7 +29,7 @@ fn show(status: &Health) -> Result<(), Stop> {
         ("under-replicated", status.under_replicated.len().to_string()),
         ("offline", status.offline.len().to_string()),
     ];
-    print(table(facts.map(|(name, value)| [name.to_owned(), value])) + "\n")?;
+    print(named_values(facts) + "\n")?;
     let nodes = status.nodes.iter().map(|NodeState { id, address, rack, up, leaders, replicas }| {
         let state = if *up { "up" } else { "down" };
         [

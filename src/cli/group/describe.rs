@@ -1,6 +1,6 @@
 //! `penstock group describe`.
 
-use crate::cli::output::{Stop, cell, print, print_json, print_table, table};
+use crate::cli::output::{Stop, cell, named_values, print, print_json, print_table};
 use crate::client::{Client, GroupLag, MemberInfo, PartitionLag};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ impl Args {
             ("assignor", cell(group.assignor)),
             ("lag", lag.to_string()),
         ];
-        print(table(facts.map(|(name, value)| [name.to_owned(), value])) + "\n")?;
+        print(named_values(facts) + "\n")?;
         if !group.members.is_empty() {
             let header = ["MEMBER", "INSTANCE", "CLIENT", "HOST", "PARTITIONS"];
             print_table(header, group.members.into_iter().map(member_row))?;

@@ -5,19 +5,13 @@ mod describe;
 mod list;
 mod reset;
 
-use super::options::ClientOptions;
+use super::options::ClientCommand;
 use super::output::Stop;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    client: ClientOptions,
-}
+pub type Args = ClientCommand<Command>;
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List the groups
     List,
     /// Show a group's members, and each partition's offset, end, lag and owner

@@ -10,20 +10,14 @@ mod trim;
 
 use serde::Serialize;
 
-use super::options::ClientOptions;
+use super::options::ClientCommand;
 use super::output::Stop;
 use crate::client::Topic;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    client: ClientOptions,
-}
+pub type Args = ClientCommand<Command>;
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Create a topic
     Create(create::Args),
     /// List the topics

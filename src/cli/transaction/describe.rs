@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{age, timeout};
-use crate::cli::output::{Stop, cell, print, print_json, print_table, table};
+use crate::cli::output::{Stop, cell, named_values, print, print_json, print_table};
 use crate::client::{Client, Error, OpenInPartition, Transaction};
 
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ impl Described {
             ("timeout", timeout(it)),
             ("coordinator", it.coordinator.to_string()),
         ];
-        print(table(facts.map(|(name, value)| [name.to_owned(), value])))?;
+        print(named_values(facts))?;
         if it.partitions.is_empty() {
             return Ok(());
         }

@@ -6,21 +6,15 @@ mod list;
 
 use std::time::Duration;
 
-use super::options::ClientOptions;
+use super::options::ClientCommand;
 use super::output::{Stop, cell};
 use crate::client::Transaction;
 use crate::types::Timestamp;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    client: ClientOptions,
-}
+pub type Args = ClientCommand<Command>;
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List the open transactions
     List(list::Args),
     /// Show a transaction, and where it begins in each of its partitions
