@@ -48,7 +48,7 @@ impl Group {
 /// Newcomers are left out. They own nothing, may not know their ids, and will join again.
 fn convertible_members(group: &Classic, turn: &Turn) -> Result<Vec<(Name, Member)>, &'static str> {
     if !group.members.is_empty() {
-        if !turn.settings.migration_policy.upgrades() {
+        if !turn.settings.migration_policy.upgrade {
             return Err("group.consumer.migration.policy forbids it");
         }
         if group.protocol_type != CONSUMER {
@@ -86,7 +86,7 @@ fn convert(group: &Classic, member: &classic::Member, turn: &Turn) -> Result<Mem
 fn as_classic(group: &Consumer, turn: &Turn) -> Option<Snapshot> {
     let due = group.support.members() == group.members.len()
         && (1..=turn.settings.classic_max_size).contains(&group.members.len())
-        && turn.settings.migration_policy.downgrades();
+        && turn.settings.migration_policy.downgrade;
     if !due {
         return None;
     }

@@ -36,4 +36,4 @@ pub use offsets::{
     split_offset_fetch,
 };
 pub use progress::Progress;
-pub use settings::{Assignor, MigrationPolicy, Settings};
+pub use settings::{Assignor, Settings};

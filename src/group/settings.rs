@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::config::{self, BrokerConfig, MigrationPolicy};
+
 /// The most protocols that a classic member may offer.
 pub(super) const MAX_PROTOCOLS: usize = 64;
 /// The most different subscriptions with a regex in one group. Each is run over all topics when those change.
@@ -52,21 +54,29 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
+        Self::of(config::Settings::default().broker())
+    }
+}
+
+impl Settings {
+    pub fn of(BrokerConfig { groups, offsets, .. }: &BrokerConfig) -> Self {
+        let assignor =
+            |name: &String| [Assignor::Uniform, Assignor::Range].into_iter().find(|it| it.name() == name);
         Self {
-            initial_rebalance_delay: Duration::from_millis(100),
-            min_session_timeout: Duration::from_secs(6),
-            max_session_timeout: Duration::from_mins(30),
-            classic_max_size: 10_000,
-            consumer_max_size: 10_000,
-            consumer_session_timeout: Duration::from_secs(45),
-            consumer_heartbeat_interval: Duration::from_secs(5),
-            consumer_assignment_interval: Duration::from_millis(100),
-            consumer_assignors: vec![Assignor::Uniform, Assignor::Range],
-            migration_policy: MigrationPolicy::Bidirectional,
-            offsets_retention: Duration::from_hours(7 * 24),
-            offsets_retention_check_interval: Duration::from_mins(10),
-            offset_metadata_max_size: 4096,
-            max_groups: 100_000,
+            initial_rebalance_delay: groups.initial_rebalance_delay,
+            min_session_timeout: groups.min_session_timeout,
+            max_session_timeout: groups.max_session_timeout,
+            classic_max_size: groups.max_size,
+            consumer_max_size: groups.consumer_max_size,
+            consumer_session_timeout: groups.consumer_session_timeout,
+            consumer_heartbeat_interval: groups.consumer_heartbeat_interval,
+            consumer_assignment_interval: groups.consumer_assignment_interval,
+            consumer_assignors: groups.consumer_assignors.iter().filter_map(assignor).collect(),
+            migration_policy: groups.migration_policy,
+            offsets_retention: offsets.retention,
+            offsets_retention_check_interval: offsets.retention_check_interval,
+            offset_metadata_max_size: offsets.metadata_max_bytes,
+            max_groups: groups.max_groups,
             max_pending_members: 10_000,
             max_member_bytes: 1 << 20,
             max_group_bytes: 32 << 20,
@@ -91,24 +101,5 @@ impl Assignor {
             Self::Uniform => "uniform",
             Self::Range => "range",
         }
-    }
-}
-
-/// Which way a group with members may move between the classic and the consumer protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MigrationPolicy {
-    Bidirectional,
-    Upgrade,
-    Downgrade,
-    Disabled,
-}
-
-impl MigrationPolicy {
-    pub(super) fn upgrades(self) -> bool {
-        matches!(self, Self::Bidirectional | Self::Upgrade)
-    }
-
-    pub(super) fn downgrades(self) -> bool {
-        matches!(self, Self::Bidirectional | Self::Downgrade)
     }
 }

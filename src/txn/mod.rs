@@ -24,6 +24,8 @@ pub use describe::Filter;
 pub use requests::{Answer, Denial, check_id};
 pub use state::Partitions;
 
+use crate::config::{self, BrokerConfig};
+
 /// Where a field names a setting of Kafka, it has Kafka's meaning.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -39,10 +41,16 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
+        Self::of(config::Settings::default().broker())
+    }
+}
+
+impl Settings {
+    pub fn of(BrokerConfig { transactions, .. }: &BrokerConfig) -> Self {
         Self {
-            max_timeout: Duration::from_mins(15),
-            id_expiration: Duration::from_hours(7 * 24),
-            max_ids: 200_000,
+            max_timeout: transactions.max_timeout,
+            id_expiration: transactions.id_expiration,
+            max_ids: transactions.max_ids,
             max_partitions: 100_000,
         }
     }

@@ -2,8 +2,8 @@ use kafka_protocol::messages::{ConsumerProtocolAssignment, JoinGroupRequest};
 
 use super::requests::*;
 use super::rig::{OK, Rig, error};
+use crate::config::MigrationPolicy;
 use crate::coordination::own;
-use crate::group::MigrationPolicy;
 use crate::types::ErrorCode::*;
 
 fn owning(member_id: &str, partitions: &[i32]) -> JoinGroupRequest {
@@ -63,7 +63,9 @@ fn static_members_change_protocol_one_by_one_and_keep_their_partitions() {
 
 #[test]
 fn an_empty_group_takes_either_protocol_whatever_the_policy() {
-    let mut rig = Rig::with(|settings| settings.migration_policy = MigrationPolicy::Disabled);
+    let mut rig = Rig::with(|settings| {
+        settings.migration_policy = MigrationPolicy { upgrade: false, downgrade: false }
+    });
     rig.commit(8, commit("t", &[(0, 7)]));
     rig.beat(first_beat("new"));
     let old = rig.join(3, join(""));

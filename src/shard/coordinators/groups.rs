@@ -10,10 +10,10 @@ use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 use kafka_protocol::protocol::StrBytes;
 use tokio::sync::oneshot::{self, Sender};
 
-use super::{Home, Hosted, Hosts, Machine, settings};
+use super::{Home, Hosted, Hosts, Machine};
 use crate::config::InternalTopic;
 use crate::coordination::Records;
-use crate::group::{Context, Coordinator, Loader, Progress, Reply, Token, refuse};
+use crate::group::{Context, Coordinator, Loader, Progress, Reply, Settings, Token, refuse};
 use crate::metadata::OFFSETS_TOPIC;
 use crate::partition::Receipt;
 use crate::runtime::{Pace, spawn};
@@ -35,7 +35,7 @@ impl Machine for Coordinator {
     }
 
     fn finish(loader: Loader, view: &View, cx: Context) -> Self {
-        loader.finish(cx, settings::of_groups(view.settings.broker()), fastrand::u64(..))
+        loader.finish(cx, Settings::of(view.settings.broker()), fastrand::u64(..))
     }
 
     fn poll_records(&mut self) -> Option<&Records> {

@@ -3,7 +3,6 @@
 
 mod groups;
 mod hosted;
-mod settings;
 mod transactions;
 
 use std::cell::RefCell;
@@ -191,8 +190,8 @@ impl Shard {
         let (Coordinators { groups, transactions, .. }, view) = (&self.coordinators, self.replicas.view());
         if settings_changed {
             let config = view.settings.broker();
-            groups.tell_all(|it, cx| it.set_settings(cx, settings::of_groups(config)));
-            transactions.tell_all(|it, _| it.set_settings(settings::of_transactions(config)));
+            groups.tell_all(|it, cx| it.set_settings(cx, group::Settings::of(config)));
+            transactions.tell_all(|it, _| it.set_settings(txn::Settings::of(config)));
         }
         groups.tell_all(|it, cx| {
             if topics_deleted { it.handle_topics_deleted(cx) } else { it.handle_topics_changed() }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use tokio::sync::watch;
 
-use super::{Home, Hosted, Hosts, Machine, home_in, settings};
+use super::{Home, Hosted, Hosts, Machine, home_in};
 use crate::config::InternalTopic;
 use crate::coordination::Records;
 use crate::group::Context;
@@ -14,7 +14,7 @@ use crate::metadata::TRANSACTIONS_TOPIC;
 use crate::partition::MarkerOrder;
 use crate::runtime::{spawn, timeout, timeout_at};
 use crate::shard::{Shard, View};
-use crate::txn::{Answer, Coordinator, Denial, Ending, Loader};
+use crate::txn::{Answer, Coordinator, Denial, Ending, Loader, Settings};
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, PartitionId};
 use crate::wire::Marker;
 
@@ -39,7 +39,7 @@ impl Machine for Coordinator {
     }
 
     fn finish(loader: Loader, view: &View, cx: Context) -> Self {
-        loader.finish(cx.now, settings::of_transactions(view.settings.broker()))
+        loader.finish(cx.now, Settings::of(view.settings.broker()))
     }
 
     fn poll_records(&mut self) -> Option<&Records> {
