@@ -1,4 +1,4 @@
-//! The coordinator's face: loading, one method per request, timers, and the work that it hands to its driver.
+//! The coordinator's face: one method per request, timers, and the work that it hands to its driver.
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -16,87 +16,19 @@ use kafka_protocol::messages::{
 
 use super::classic::Join;
 use super::context::{Turn, error_code};
-use super::records::{Record, decode};
 use super::state::Group;
 use super::{Caller, Context, CopiedCommit, GroupUse, Reply, Settings, Token, refuse};
-use crate::coordination::{BadRecord, Map, Name, Records, Replay, Set, Timers, own};
+use crate::coordination::{Map, Name, Records, Set, Timers, own};
 use crate::types::{ErrorCode, Producer, ProducerId, Verdict};
 
 /// One call of `handle_timeout` serves no further group once it has served this many, or written this much.
 const GROUPS_PER_TIMEOUT: usize = 64;
 const BYTES_PER_TIMEOUT: usize = 256 << 10;
 
-type Groups = Map<Name, Box<Group>>;
+pub(super) type Groups = Map<Name, Box<Group>>;
 
 /// The groups that hold offsets of each producer's open transaction.
-type PendingGroups = Map<ProducerId, Set<Name>>;
-
-#[derive(Default)]
-pub struct Loader {
-    groups: Groups,
-    pending: PendingGroups,
-}
-
-impl Replay for Loader {
-    fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), BadRecord> {
-        if let Some((id, record)) = decode(key, value)? {
-            self.change(id, |group| group.apply(record));
-        }
-        Ok(())
-    }
-
-    fn replay_pending(
-        &mut self,
-        producer: ProducerId,
-        key: &[u8],
-        value: Option<&[u8]>,
-    ) -> Result<(), BadRecord> {
-        let Some((id, Record::Offset { topic, partition, committed: Some(value) })) = decode(key, value)?
-        else {
-            return Err(BadRecord::Malformed);
-        };
-        self.pending.entry(producer).or_default().insert(own(id));
-        self.change(id, |group| group.offsets.apply_pending(producer, &topic, partition, value));
-        Ok(())
-    }
-
-    fn replay_marker(&mut self, producer: ProducerId, verdict: Verdict) {
-        for id in self.pending.swap_remove(&producer).into_iter().flatten() {
-            self.change(&id, |group| group.offsets.apply_marker(producer, verdict));
-        }
-    }
-}
-
-impl Loader {
-    fn change(&mut self, id: &str, change: impl FnOnce(&mut Group)) {
-        let index = find_or_add(&mut self.groups, id);
-        change(&mut self.groups[index]);
-        if self.groups[index].is_vacant() {
-            self.groups.swap_remove_index(index);
-        }
-    }
-
-    /// Gives every member a whole session to find the new coordinator. Member ids come from `seed`, which must
-    /// differ from one load to the next.
-    pub fn finish(self, cx: Context, settings: Settings, seed: u64) -> Coordinator {
-        let mut coordinator = Coordinator {
-            groups: self.groups,
-            pending: self.pending,
-            settings,
-            deadlines: Timers::default(),
-            topics_version: 0,
-            random: fastrand::Rng::with_seed(seed),
-            records: Records::default(),
-            replies: VecDeque::new(),
-        };
-        coordinator.with_each_group(cx, |group, turn| {
-            group.resume(turn);
-            group.sweep_by(cx.now.instant + turn.settings.offsets_retention_check_interval);
-        });
-        coordinator.handle_topics_deleted(cx);
-        coordinator
-    }
-}
+pub(super) type PendingGroups = Map<ProducerId, Set<Name>>;
 
 /// The groups of one partition of `__consumer_offsets`. The [module](super) says how to drive it.
 pub struct Coordinator {
@@ -112,6 +44,31 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
+    pub(super) fn resume(
+        groups: Groups,
+        pending: PendingGroups,
+        cx: Context,
+        settings: Settings,
+        seed: u64,
+    ) -> Self {
+        let mut coordinator = Self {
+            groups,
+            pending,
+            settings,
+            deadlines: Timers::default(),
+            topics_version: 0,
+            random: fastrand::Rng::with_seed(seed),
+            records: Records::default(),
+            replies: VecDeque::new(),
+        };
+        coordinator.with_each_group(cx, |group, turn| {
+            group.resume(turn);
+            group.sweep_by(cx.now.instant + turn.settings.offsets_retention_check_interval);
+        });
+        coordinator.handle_topics_deleted(cx);
+        coordinator
+    }
+
     /// The records that were applied since the last poll.
     pub fn poll_records(&mut self) -> Option<&Records> {
         self.records.poll()
@@ -356,6 +313,6 @@ impl Coordinator {
     }
 }
 
-fn find_or_add(groups: &mut Groups, id: &str) -> usize {
+pub(super) fn find_or_add(groups: &mut Groups, id: &str) -> usize {
     groups.get_index_of(id.as_bytes()).unwrap_or_else(|| groups.insert_full(own(id), Box::default()).0)
 }

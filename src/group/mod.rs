@@ -17,6 +17,7 @@ mod consumer;
 mod context;
 mod coordinator;
 mod describe;
+mod loader;
 mod migration;
 mod offsets;
 mod progress;
@@ -30,7 +31,8 @@ mod tests;
 
 pub use self::protocols::{CONSUMER, parse_assignment, parse_subscription};
 pub use context::{Caller, Context, Reply, Token, Topic, Topics};
-pub use coordinator::{Coordinator, Loader};
+pub use coordinator::Coordinator;
+pub use loader::Loader;
 pub use offsets::{
     CopiedCommit, GroupUse, from_txn_offset_commit, into_txn_offset_commit, merge_offset_fetch,
     split_offset_fetch,
