@@ -1,4 +1,4 @@
-//! What the cluster knows: its brokers, topics and dynamic settings.
+//! What the cluster knows: its brokers, topics, dynamic settings, users, ACLs, quotas and mirrors.
 //!
 //! The truth is a log of [`Record`]s. An [`Image`] is what replaying a prefix of that log gives, and nothing
 //! else changes one. Images share structure, so they are cheap to clone and to compare.
@@ -36,6 +36,7 @@ pub use policy::{Defaults, POLICY_SETTINGS, Policy};
 pub use record::Record;
 pub use topic::{Partitions, Topic};
 
+/// Where the coordinators of groups keep their state.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 /// The same for transactions.

@@ -14,7 +14,7 @@ use crate::peer::{CallError, Hello};
 use crate::types::{ErrorCode, NodeId, Refusal};
 
 /// Long enough for an election after a controller has gone silent.
-const ELECTION_TIME: Duration = Duration::from_secs(5);
+pub const ELECTION_TIME: Duration = Duration::from_secs(5);
 const ERRAND_TIME: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 

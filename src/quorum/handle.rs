@@ -5,21 +5,18 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
 use super::command::*;
 use super::control::Control;
+use super::errands::ELECTION_TIME;
 use super::messages::{Description, Done, Errand};
 use crate::controller::*;
 use crate::metadata::{Acl, Image, Topic};
 use crate::peer::{Greeted, Purpose, Stream};
 use crate::types::{BrokerEpoch, DirectoryId, ErrorCode, NodeId, Refusal};
-
-/// Long enough for an election after a controller has gone silent.
-const NEWS_TIME: Duration = Duration::from_secs(5);
 
 /// Each command returns once its effect is committed and in this node's published image. Dropping its future does
 /// not take it back. `RequestTimedOut` leaves open whether it took effect.
@@ -83,7 +80,7 @@ impl QuorumHandle {
     /// Best effort: it waits out an election, and ends within a few seconds.
     pub async fn tell(&self, news: Vec<ReplicaNews>) {
         let tell = Tell { node: self.control.me.node, epoch: self.broker_epoch(), news };
-        self.run(async |control| drop(timeout(NEWS_TIME, control.ask(tell)).await)).await;
+        self.run(async |control| drop(timeout(ELECTION_TIME, control.ask(tell)).await)).await;
     }
 
     pub async fn change_access(

@@ -17,7 +17,7 @@ pub struct InvalidTime;
 /// Milliseconds since 1970, and 0 for any earlier time. A time that names no zone is in that of `now`.
 pub fn parse_time(text: &str, now: &ZonedDateTime) -> Result<i64, InvalidTime> {
     let text = text.trim();
-    let millis = counted(text).or_else(|| age(text, now)).or_else(|| {
+    let millis = by_millis(text).or_else(|| age(text, now)).or_else(|| {
         let time = by_day(text, now).or_else(|| by_date(text, now.time_zone()))?;
         Some(time.as_millisecond())
     });
@@ -39,7 +39,7 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     is_short.then(|| humantime::parse_duration(text).ok())?
 }
 
-fn counted(text: &str) -> Option<i64> {
+fn by_millis(text: &str) -> Option<i64> {
     text.strip_prefix('@')?.parse::<u64>().ok()?.try_into().ok()
 }
 

@@ -1,8 +1,5 @@
 //! Committed offsets, and the topic that holds them.
 
-use kafka_protocol::messages::offset_commit_request::{
-    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
-};
 use kafka_protocol::messages::*;
 use rustix::process::Signal;
 
@@ -15,13 +12,7 @@ const PARTITIONS: i32 = 500;
 
 /// Commits this offset for every partition of `t`, and says whether all were taken.
 fn commit(connection: &mut Connection, offset: i64) -> bool {
-    let partitions = (0..PARTITIONS).map(|index| {
-        OffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(offset)
-    });
-    let topic =
-        OffsetCommitRequestTopic::default().with_name(name("t")).with_partitions(partitions.collect());
-    let request = OffsetCommitRequest::default().with_group_id(GroupId(text("g"))).with_topics(vec![topic]);
-    connection.call(&request).topics[0].partitions.iter().all(|partition| partition.error_code == 0)
+    connection.commit("g", "t", &[offset; PARTITIONS as usize])
 }
 
 fn committed(connection: &mut Connection) -> Result<Vec<i64>, ErrorCode> {

@@ -4,26 +4,17 @@ use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use kafka_protocol::messages::offset_commit_request::{
-    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
-};
-use kafka_protocol::messages::{DeleteGroupsRequest, GroupId, OffsetCommitRequest};
+use kafka_protocol::messages::{DeleteGroupsRequest, GroupId};
 use regex::Regex;
 
 use crate::harness::cluster::{Cluster, others};
-use crate::harness::requests::{batch, name, text};
+use crate::harness::requests::{batch, text};
 use crate::harness::scrape::{Scraped, get};
 use crate::harness::{Broker, ErrorCode, MIB, wait_for, wait_until};
 
 /// Says whether the broker, as the group's coordinator, took offsets for the first partitions of `t`.
 fn commit(broker: &Broker, group: &str, offsets: &[i64]) -> bool {
-    let partitions = (0..).zip(offsets).map(|(index, &offset)| {
-        OffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(offset)
-    });
-    let topic =
-        OffsetCommitRequestTopic::default().with_name(name("t")).with_partitions(partitions.collect());
-    let request = OffsetCommitRequest::default().with_group_id(GroupId(text(group))).with_topics(vec![topic]);
-    broker.connect().call(&request).topics[0].partitions.iter().all(|partition| partition.error_code == 0)
+    broker.connect().commit(group, "t", offsets)
 }
 
 #[test]

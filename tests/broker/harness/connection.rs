@@ -176,6 +176,19 @@ impl Connection {
         outcome(deleted.error_code, deleted.low_watermark)
     }
 
+    /// Commits these offsets for the topic's first partitions, from outside the group. Says whether all were taken.
+    pub fn commit(&mut self, group: &str, topic: &str, offsets: &[i64]) -> bool {
+        use offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
+        let partitions = (0..).zip(offsets).map(|(index, &offset)| {
+            OffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(offset)
+        });
+        let topic =
+            OffsetCommitRequestTopic::default().with_name(name(topic)).with_partitions(partitions.collect());
+        let request =
+            OffsetCommitRequest::default().with_group_id(GroupId(text(group))).with_topics(vec![topic]);
+        self.call(&request).topics[0].partitions.iter().all(|partition| partition.error_code == 0)
+    }
+
     /// Sets one `KEY=VALUE` of a topic or, with no topic, of the whole cluster.
     pub fn alter(&mut self, topic: Option<&str>, setting: &str) -> Result<(), String> {
         use incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
