@@ -12,7 +12,7 @@ pub const MEANINGS: [&str; 7] = [
     "Any other failure, or a check did not pass",
     "Wrong usage",
     "The cluster did not answer, or could not serve the request in time",
-    "The topic, partition, group, transaction, user, ACL or directory does not exist",
+    "The topic, partition, group, transaction, mirror, user, ACL or directory does not exist",
     "TLS or the login failed, or a right is missing",
     "Damaged data was found",
 ];
