@@ -11,7 +11,7 @@ use crate::client::{MirrorOrder, MirrorStatus};
 use crate::controller::MirrorRequest;
 use crate::metadata::{MirrorPhase, MirrorPlan};
 use crate::mirror;
-use crate::runtime::unblock;
+use crate::runtime::{compute, unblock};
 use crate::shard::Inquiry;
 use crate::types::{ErrorCode, Refusal};
 
@@ -44,7 +44,7 @@ pub async fn describe(call: &Call, name: &str) -> Result<Vec<DescribeConfigsReso
         let entry = DescribeConfigsResourceResult::default().with_read_only(true);
         entry.with_name(status.name.into()).with_value(Some(json.into()))
     };
-    Ok(unblock(move || statuses.into_iter().map(entry).collect()).await)
+    Ok(compute(move || statuses.into_iter().map(entry).collect()).await)
 }
 
 pub async fn order(call: &Call, asked: &AlterConfigsResource, validate_only: bool) -> Result<(), Refusal> {

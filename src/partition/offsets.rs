@@ -90,7 +90,7 @@ impl<D: Disk> Partition<D> {
                     batch.header().next_offset(),
                 ))
             };
-            match crate::runtime::unblock(search).await? {
+            match crate::runtime::compute(search).await? {
                 (None, next) => from = next,
                 (found, _) => return Ok(found),
             }

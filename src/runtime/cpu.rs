@@ -5,12 +5,14 @@ use std::panic::resume_unwind;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use rustix::process::getpid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tokio::runtime::Runtime;
+use tokio::task::JoinHandle;
 
-const HELPERS_PER_CPU: usize = 16;
+const WAITERS_PER_CPU: usize = 16;
+/// A shard has at most a compaction and one huge batch under way.
+const WORKERS_PER_CPU: usize = 2;
 const HELPER_LINGER: Duration = Duration::from_secs(3600);
 
 /// The main thread is never pinned, so its mask is the one that the operator gave the process.
@@ -52,21 +54,37 @@ fn read_clock(clock: libc::clockid_t) -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
+static WAITERS: LazyLock<Runtime> = LazyLock::new(|| helpers(WAITERS_PER_CPU));
+static WORKERS: LazyLock<Runtime> = LazyLock::new(|| helpers(WORKERS_PER_CPU));
+
 /// Only its pool of threads is used. They start on demand, and sleep undisturbed while there is no work.
-static HELPERS: LazyLock<Runtime> = LazyLock::new(|| {
+fn helpers(per_cpu: usize) -> Runtime {
     tokio::runtime::Builder::new_current_thread()
         .thread_name("helper")
-        .max_blocking_threads(HELPERS_PER_CPU * allowed().count().max(2))
+        .max_blocking_threads(per_cpu * allowed().count().max(2))
         .thread_keep_alive(HELPER_LINGER)
         // A helper inherits the mask of the shard that started it. Staying there would only be slower.
         .on_thread_start(|| sched_setaffinity(None, &ALLOWED).unwrap_or_default())
         .build()
         .expect("a runtime without drivers asks nothing of the system")
-});
+}
 
-/// Runs `work` on a helper thread, so that the shard goes on meanwhile. It runs even if the future is dropped.
+/// Runs a call that may wait on a helper thread, so that the shard goes on meanwhile. It runs even if the future is
+/// dropped.
 pub fn unblock<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
     work: W,
 ) -> impl Future<Output = T> + use<T, W> {
-    HELPERS.spawn_blocking(work).map(|done| done.unwrap_or_else(|error| resume_unwind(error.into_panic())))
+    outcome(WAITERS.spawn_blocking(work))
+}
+
+/// Like [`unblock`], for work that never waits. It has a few threads of its own: a pool's threads take turns, and the
+/// allocator keeps megabytes for each one that has ever used buffers of many sizes.
+pub fn compute<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
+    work: W,
+) -> impl Future<Output = T> + use<T, W> {
+    outcome(WORKERS.spawn_blocking(work))
+}
+
+async fn outcome<T>(task: JoinHandle<T>) -> T {
+    task.await.unwrap_or_else(|error| resume_unwind(error.into_panic()))
 }

@@ -26,7 +26,7 @@ mod tests;
 
 pub use budget::{Budget, Charge};
 pub use condition::Condition;
-pub use cpu::{process_cpu_time, shard_cpus, thread_cpu_time, unblock};
+pub use cpu::{compute, process_cpu_time, shard_cpus, thread_cpu_time, unblock};
 pub use executor::{Pace, spawn, start, yield_now};
 pub use file::File;
 pub use loan::Loans;

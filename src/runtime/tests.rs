@@ -1,11 +1,13 @@
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::io::{IoSlice, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_executor::block_on;
 use futures_util::future::{join, join_all};
 
 use super::*;
@@ -124,4 +126,16 @@ fn each_refusal_of_io_uring_names_its_own_cure() {
     assert!(cure(libc::EPERM, false).contains("seccomp"));
     assert!(cure(libc::EINVAL, false).contains("Linux 6.1"));
     assert!(cure(libc::ENOMEM, false).contains("ulimit -l"));
+}
+
+#[test]
+fn computing_stays_on_a_few_threads_however_many_have_waited() {
+    const WAITING: usize = 20;
+    let thread = || std::thread::current().id();
+    let all_there = Arc::new(Barrier::new(WAITING));
+    let wait = |all_there: Arc<Barrier>| unblock(move || (all_there.wait(), thread()).1);
+    let waiters = block_on(join_all(std::iter::repeat_n(all_there, WAITING).map(wait)));
+    let workers: HashSet<_> = block_on(join_all((0..1000).map(|_| compute(thread)))).into_iter().collect();
+    assert!(workers.len() <= 2 * cpu::allowed().count().max(2));
+    assert!(waiters.iter().all(|waiter| !workers.contains(waiter)));
 }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::Shard;
 use crate::metrics::{self, Volume};
 use crate::partition::{Acks, Appended, Partition, Receipt};
-use crate::runtime::{sleep, spawn, unblock};
+use crate::runtime::{compute, sleep, spawn};
 use crate::types::{PartitionId, Refusal, Timestamp};
 use crate::wire::{self, Header, Rejection, Rules, Scratch};
 
@@ -27,7 +27,7 @@ impl Shard {
     /// Checks a batch on a helper thread.
     pub async fn admit_heavy(&self, mut batch: BytesMut, rules: Rules) -> Result<BytesMut, Rejection> {
         let admit = move || wire::admit(&mut batch, &rules, &mut Scratch::new()).map(|()| batch);
-        self.heavy(async { unblock(admit).await }).await
+        self.heavy(async { compute(admit).await }).await
     }
 
     /// Runs work that may decompress a huge batch, once no other such work of this shard is running.

@@ -189,7 +189,7 @@ impl Disk for HostDisk {
     }
 
     async fn offload<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        unblock(work).await
+        runtime::compute(work).await
     }
 
     async fn back_off(&self) {

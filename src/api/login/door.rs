@@ -11,7 +11,7 @@ use super::issuer::Issuer;
 use crate::api::audit::FAILED_LOGINS;
 use crate::config::{Password, SaslConfig, Secret, SecurityConfig};
 use crate::metadata::Image;
-use crate::runtime::unblock;
+use crate::runtime::compute;
 use crate::security::{Account, Directory, Meters, Origin, scram};
 use crate::types::Failure;
 
@@ -45,7 +45,7 @@ impl Policy {
     /// Takes signatures and password hashes, which need up to milliseconds, off the shard.
     pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let permit = self.computing.clone().acquire_owned().await;
-        unblock(move || (work(), drop(permit)).0).await
+        compute(move || (work(), drop(permit)).0).await
     }
 
     /// What a stored user or the administrator rests on, if there is one of this name, and whether the password fits.
