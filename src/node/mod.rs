@@ -113,7 +113,11 @@ impl Node {
                 index,
                 commons: commons.clone(),
                 shares,
-                memory: Memory { requests: (memory / 4) as usize, replies: (memory * 15 / 100) as usize },
+                memory: Memory {
+                    requests: (memory / 4) as usize,
+                    huge_requests: (memory / 10) as usize,
+                    replies: (memory * 15 / 100) as usize,
+                },
                 listeners: listeners.take().unwrap_or_default(),
                 phase: phase.subscribe(),
                 reports: Reports { shard: index, events: reports.clone() },

@@ -27,6 +27,8 @@ pub enum Closed {
     SlowLogin,
     #[error("a request arrives too slowly")]
     SlowFrame,
+    #[error("a request has stopped halfway, and its memory is needed")]
+    StalledFrame,
     #[error("the client does not read its replies, and their memory is needed")]
     NotReading,
     #[error(transparent)]

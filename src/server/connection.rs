@@ -20,15 +20,15 @@ use super::frames::{Allowance, Frame, Frames, Held};
 use super::outbox::{Asked, Outbox};
 use crate::api::{self, Answer, Context, Handler, Hangup, Reply};
 use crate::metrics;
-use crate::runtime::{Budget, Socket, sleep, timeout_at};
+use crate::runtime::{Intake, Socket, sleep, timeout_at};
 use crate::wire::RequestHeader;
 
 /// How many requests of one connection may be started and not yet answered.
 const MAX_IN_FLIGHT: usize = 64;
 
 thread_local! {
-    /// The memory and the overdraft for frames before a login, so that strangers cannot pause a shard's producers.
-    static STRANGERS: (Rc<Budget>, Rc<Budget>) = (Budget::new(8 << 20), Budget::new(1));
+    /// The memory for frames before a login, so that strangers cannot pause a shard's producers.
+    static STRANGERS: Rc<Intake> = Intake::new(8 << 20);
 }
 
 struct Started {
@@ -108,9 +108,9 @@ impl Connection {
     async fn start_requests(&self) -> Result<Infallible, Closed> {
         let (shard, mut after_lone_request) = (&self.context.shard, false);
         let budgets = &shard.budgets;
-        let (requests, overdraft) = (budgets.requests.clone(), budgets.overdraft.clone());
+        let (usual, huge) = (budgets.requests.clone(), budgets.huge_requests.clone());
         let max_bytes = shard.view().settings.broker().request_max_bytes;
-        let mut frames = Frames::new(&self.socket, Allowance { requests, overdraft, max_bytes });
+        let mut frames = Frames::new(&self.socket, Allowance { usual, huge, max_bytes });
         if !self.context.visitor.is_known() {
             let login = Box::pin(timeout_at(self.login_deadline, self.log_in(&mut frames)));
             login.await.ok_or(Closed::SlowLogin)??;
@@ -149,7 +149,7 @@ impl Connection {
             };
             self.push(started);
             // While memory is short, a connection has one request at a time.
-            let may_go_on = || self.unfinished.get() == 0 || budgets.requests.left() > 0;
+            let may_go_on = || self.unfinished.get() == 0 || budgets.requests.budget.left() > 0;
             self.until(|| after_lone_request || (self.in_flight() < MAX_IN_FLIGHT && may_go_on())).await;
         }
     }
@@ -164,8 +164,8 @@ impl Connection {
     async fn log_in(&self, frames: &mut Frames<'_>) -> Result<(), Closed> {
         let visitor = &self.context.visitor;
         let max_bytes = visitor.door.sasl.as_ref().map_or(0, |sasl| sasl.max_frame_bytes);
-        let (requests, overdraft) = STRANGERS.with(Clone::clone);
-        let usual = std::mem::replace(&mut frames.allowance, Allowance { requests, overdraft, max_bytes });
+        let strangers = STRANGERS.with(|it| Allowance { usual: it.clone(), huge: it.clone(), max_bytes });
+        let usual = std::mem::replace(&mut frames.allowance, strangers);
         while !visitor.is_known() {
             let (Frame { mut bytes, memory }, context) = (frames.next().await?, self.context.clone());
             let mut asked = Asked { key: ApiKey::SaslAuthenticate, at: Instant::now() };

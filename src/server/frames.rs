@@ -1,16 +1,17 @@
 //! Cuts a connection's bytes into frames.
 //!
-//! A buffer is sized by the bytes that have arrived, never by what a frame claims, and is charged to the shard's
-//! budget by its capacity. A connection between frames holds none.
+//! A buffer is sized by the bytes that have arrived, never by what a frame claims. It is charged to the shard's budget
+//! for the whole frame, so a frame waits for memory once, before it holds any to speak of. A connection between frames
+//! holds none.
 
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
-use futures_util::future::select;
 
 use super::closed::Closed;
-use crate::runtime::{Budget, Charge, Socket, timeout_at, yield_now};
+use crate::runtime::{Charge, Intake, Socket, timeout_at, yield_now};
 
 const LENGTH_PREFIX: usize = 4;
 
@@ -20,6 +21,12 @@ const SMALL_FRAME: usize = 16 << 10;
 /// From this size a frame gets a buffer of its own. Smaller ones are read several at a time, up to `READ_AHEAD`.
 const LARGE_FRAME: usize = 128 << 10;
 const READ_AHEAD: usize = 256 << 10;
+
+/// Twice what clients send at most, unless they are told otherwise.
+const HUGE_FRAME: usize = 2 << 20;
+
+/// A frame that pauses for this long loses its connection, if others are waiting for memory.
+const STALL: Duration = Duration::from_secs(2);
 
 /// A frame that has begun must never pause for this long, and after this long must keep up the rate.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -37,12 +44,16 @@ pub struct Held {
 }
 
 /// What a connection's frames may take.
-#[derive(Clone)]
 pub struct Allowance {
-    pub requests: Rc<Budget>,
-    /// Lets one frame at a time go past `requests`.
-    pub overdraft: Rc<Budget>,
+    pub usual: Rc<Intake>,
+    pub huge: Rc<Intake>,
     pub max_bytes: usize,
+}
+
+impl Allowance {
+    fn for_size(&self, size: usize) -> &Intake {
+        if size > HUGE_FRAME { &self.huge } else { &self.usual }
+    }
 }
 
 pub struct Frames<'a> {
@@ -50,6 +61,8 @@ pub struct Frames<'a> {
     pub allowance: Allowance,
     buffer: BytesMut,
     charge: Option<Rc<Charge>>,
+    /// The frame that is being read has had its wait for memory.
+    admitted: bool,
     overdraft: Option<Charge>,
     /// Bytes taken from the socket since other tasks last had a turn.
     unyielded: usize,
@@ -57,7 +70,15 @@ pub struct Frames<'a> {
 
 impl<'a> Frames<'a> {
     pub fn new(socket: &'a Socket, allowance: Allowance) -> Self {
-        Self { socket, allowance, buffer: BytesMut::new(), charge: None, overdraft: None, unyielded: 0 }
+        Self {
+            socket,
+            allowance,
+            buffer: BytesMut::new(),
+            charge: None,
+            admitted: false,
+            overdraft: None,
+            unyielded: 0,
+        }
     }
 
     pub async fn next(&mut self) -> Result<Frame, Closed> {
@@ -86,7 +107,7 @@ impl<'a> Frames<'a> {
             return self.read_more(size, began.get_or_insert_with(Instant::now)).await;
         }
         let received = Some(self.socket.receive().await?).filter(|bytes| !bytes.is_empty());
-        self.use_buffer(received.ok_or(Closed::ByPeer)?);
+        self.use_buffer(received.ok_or(Closed::ByPeer)?, 0);
         self.unyielded = 0;
         Ok(())
     }
@@ -110,16 +131,18 @@ impl<'a> Frames<'a> {
             (self.buffer.split_to(size), self.charge.clone())
         };
         bytes.advance(LENGTH_PREFIX);
+        self.admitted = false;
         let frame = Frame { bytes, memory: Held { _buffer: buffer, _overdraft: self.overdraft.take() } };
         // A few bytes of the next frame must not pin a large buffer while the rest is slow to come.
         if size >= LARGE_FRAME && !self.buffer.is_empty() {
-            self.use_buffer(BytesMut::from(&self.buffer[..]));
+            self.use_buffer(BytesMut::from(&self.buffer[..]), 0);
         }
         frame
     }
 
-    fn use_buffer(&mut self, buffer: BytesMut) {
-        self.charge = Some(Rc::new(self.allowance.requests.charge(buffer.capacity())));
+    /// `size` is that of the frame which the buffer is to grow to, if any.
+    fn use_buffer(&mut self, buffer: BytesMut, size: usize) {
+        self.charge = Some(Rc::new(self.allowance.for_size(size).budget.charge(buffer.capacity().max(size))));
         self.buffer = buffer;
     }
 
@@ -129,36 +152,41 @@ impl<'a> Frames<'a> {
             self.unyielded = 0;
             yield_now().await;
         }
-        let earned = Duration::from_secs(self.buffer.len() as u64 / MIN_BYTES_PER_SECOND);
-        let deadline = Instant::now().min(*began + earned) + PATIENCE;
-        let arrived = timeout_at(deadline, self.socket.arrived()).await.ok_or(Closed::SlowFrame)??;
+        let arrived = self.arrival(size, *began).await?;
         if arrived == 0 {
             return Err(Closed::ByPeer);
         }
         let (have, missing) = (self.buffer.len(), size - self.buffer.len());
         if self.buffer.capacity() - have < missing.min(arrived) {
-            if size > SMALL_FRAME && self.allowance.requests.left() == 0 && self.overdraft.is_none() {
-                self.wait_for_memory().await;
-                *began = Instant::now();
+            let intake = self.allowance.for_size(size);
+            if size > SMALL_FRAME && !self.admitted {
+                self.overdraft = intake.enter().await;
+                (self.admitted, *began) = (true, Instant::now());
             }
-            let plenty = size < LARGE_FRAME && self.allowance.requests.left() > 0;
+            let plenty = size < LARGE_FRAME && intake.budget.left() > 0;
             let wanted = have + arrived.min(missing + if plenty { READ_AHEAD } else { LENGTH_PREFIX });
             // Growing by a factor keeps the copying in proportion to the frame.
             let mut larger = BytesMut::with_capacity(wanted.max((4 * wanted).min(size + LENGTH_PREFIX)));
             larger.extend_from_slice(&self.buffer);
-            self.use_buffer(larger);
+            self.use_buffer(larger, size);
         }
         self.socket.take_arrived(&mut self.buffer)?;
         self.unyielded += self.buffer.len() - have;
         Ok(())
     }
 
-    /// Unfinished frames may hold the whole budget, so one at a time may go past it, until its request is done.
-    async fn wait_for_memory(&mut self) {
-        let Allowance { requests, overdraft, .. } = &self.allowance;
-        select(std::pin::pin!(requests.room()), std::pin::pin!(overdraft.room())).await;
-        if requests.left() == 0 {
-            self.overdraft = Some(overdraft.charge(1));
+    /// Waits for more bytes of a frame, and says how many have come.
+    async fn arrival(&self, size: usize, began: Instant) -> Result<usize, Closed> {
+        let earned = Duration::from_secs(self.buffer.len() as u64 / MIN_BYTES_PER_SECOND);
+        let deadline = Instant::now().min(began + earned) + PATIENCE;
+        let mut arrived = pin!(self.socket.arrived());
+        loop {
+            match timeout_at(deadline.min(Instant::now() + STALL), &mut arrived).await {
+                Some(count) => return Ok(count?),
+                None if Instant::now() >= deadline => return Err(Closed::SlowFrame),
+                None if self.allowance.for_size(size).has_waiters() => return Err(Closed::StalledFrame),
+                None => {}
+            }
         }
     }
 }

@@ -65,7 +65,7 @@ impl Shard {
             stores: stores.collect(),
             counters: metrics::count(|counters| counters.clone()),
             cpu: runtime::thread_cpu_time(),
-            request_bytes: self.budgets.requests.spent(),
+            request_bytes: self.budgets.requests.budget.spent() + self.budgets.huge_requests.budget.spent(),
             reply_bytes: self.budgets.replies.spent(),
             connection_limit: self.connection_limit(),
         }

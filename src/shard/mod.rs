@@ -39,7 +39,7 @@ use crate::metadata::Image;
 use crate::partition::Replicas;
 pub use crate::partition::View;
 use crate::quorum::QuorumHandle;
-use crate::runtime::{Budget, Condition, Loans, Mailbox};
+use crate::runtime::{Budget, Condition, Intake, Loans, Mailbox};
 use crate::storage::{HostDisk, Store};
 use crate::types::{DirectoryId, ProducerId, Refusal};
 use crate::wire::Scratch;
@@ -81,13 +81,14 @@ pub struct Directory {
 #[derive(Clone, Copy)]
 pub struct Memory {
     pub requests: usize,
+    pub huge_requests: usize,
     pub replies: usize,
 }
 
 pub struct Budgets {
-    pub requests: Rc<Budget>,
-    /// Lets one request at a time go past `requests`, so that one of any legal size gets in.
-    pub overdraft: Rc<Budget>,
+    pub requests: Rc<Intake>,
+    /// For those of many megabytes, which would otherwise keep the usual ones waiting.
+    pub huge_requests: Rc<Intake>,
     pub replies: Rc<Budget>,
     /// Records that this shard has copied for any shard's replies. They count from the copy on, since many fetches
     /// may be reading before the first is charged to `replies`.
@@ -127,8 +128,8 @@ impl Shard {
         let view = View::new(images.borrow_and_update().clone(), &commons.settings_at_start);
         let shards = commons.mailboxes.len();
         let budgets = Budgets {
-            requests: Budget::new(memory.requests),
-            overdraft: Budget::new(1),
+            requests: Intake::new(memory.requests),
+            huge_requests: Intake::new(memory.huge_requests),
             replies: Budget::new(memory.replies),
             copies: Loans::new(memory.replies),
             heavy_work: Budget::new(1),

@@ -154,11 +154,19 @@ fn unfinished_large_frames_hold_bounded_memory() {
     let mut senders: Vec<_> = (0..24).map(|_| broker.connect()).collect();
     let frame = padded(broker.connect().frame(&MetadataRequest::default()), 100 * MIB);
     offer(&mut senders, &frame[..90 * MIB], &mut bystander);
-    assert_eq!(bystander.produce("t", 0, batch("small requests never wait")), Ok(0));
-    drop(senders);
     assert_served(&mut bystander);
     // On each shard, one frame may spend the last of the budget, and one more go past it.
     broker.assert_peak_memory_below(MEMORY_BOUND + 4 * 100 * MIB);
+}
+
+#[test]
+fn frames_that_stop_halfway_make_way_for_others() {
+    let (broker, mut bystander) = with_bystander();
+    let mut senders: Vec<_> = (0..200).map(|_| broker.connect()).collect();
+    let frame = padded(broker.connect().frame(&MetadataRequest::default()), MIB);
+    offer(&mut senders, &frame[..MIB / 2], &mut bystander);
+    assert_unharmed(&broker, &mut bystander);
+    assert!(broker.log().contains("stopped halfway"));
 }
 
 #[test]
