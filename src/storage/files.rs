@@ -185,24 +185,24 @@ impl<D: Disk> Files<D> {
         if state.tail.is_empty() { Ok(()) } else { opened.and_then(|_| self.write(&mut state, &[b""; 0])) }
     }
 
-    /// Starts writing a busy segment out. If it is `growing` it also gets blocks ahead, since ext4 otherwise books
+    /// Starts writing a busy segment out up to `end`. If it is `growing` it also gets blocks ahead, since ext4 otherwise books
     /// each page by itself, at over half of what the write costs.
-    pub async fn write_back(&self, segment: &Segment<D>, growing: bool) -> io::Result<()> {
-        let (file, written, blocks) = {
+    pub async fn write_back(&self, segment: &Segment<D>, end: u32, growing: bool) -> io::Result<()> {
+        let (file, blocks) = {
             let mut state = segment.state.borrow_mut();
             let Some(file) = state.file.clone() else { return Ok(()) };
             let (written, ahead) = (state.written, (state.written / 2).min(MAX_ALLOCATED_AHEAD));
             let blocks = written.max(state.allocated)..written.saturating_add(ahead);
             let blocks = Some(blocks).filter(|blocks| growing && blocks.len() * 2 >= ahead as usize);
             state.allocated = blocks.as_ref().map_or(state.allocated, |blocks| blocks.end);
-            (file, written, blocks)
+            (file, blocks)
         };
         if let Some(blocks) = blocks {
             // Without them, writes only cost more.
             drop(self.disk.allocate(&file, blocks).await);
         }
         // The last piece is still being filled, and would go to the disk twice.
-        self.disk.start_writeback(&file, written - written % self.limits.padding as u32).await
+        self.disk.start_writeback(&file, end - end % self.limits.padding as u32).await
     }
 
     /// Makes what has been written to these segments durable, with their names and their folders' names.

@@ -35,6 +35,7 @@ mod times;
 mod transactions;
 mod truncation;
 mod upkeep;
+mod writeback;
 
 #[cfg(test)]
 pub(crate) mod sim_disk;

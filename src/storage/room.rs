@@ -57,7 +57,7 @@ impl<D: Disk> Store<D> {
     }
 
     pub fn holds_writers_back(&self) -> bool {
-        !self.has_room() && !self.space.full.get()
+        (!self.has_room() || self.upkeep.writeback.is_behind()) && !self.space.full.get()
     }
 
     fn has_room(&self) -> bool {

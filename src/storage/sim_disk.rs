@@ -46,6 +46,7 @@ struct State {
     free_bytes: u64,
     failing_syncs: usize,
     offloads: usize,
+    writeback_hangs: bool,
 }
 
 type Observer = Box<dyn FnMut(&SimDisk)>;
@@ -125,6 +126,10 @@ impl SimDisk {
     /// Calls `observer` after every write and every change of a name, and before and after every sync.
     pub fn observe(&self, observer: Option<Observer>) {
         self.observer.replace(observer);
+    }
+
+    pub fn hang_writeback(&self, hangs: bool) {
+        self.state.borrow_mut().writeback_hangs = hangs;
     }
 
     fn changed(&self) {
@@ -357,6 +362,9 @@ impl Disk for SimDisk {
 
     async fn start_writeback(&self, _: &usize, _: u32) -> io::Result<()> {
         self.wait().await;
+        while self.state.borrow().writeback_hangs {
+            yield_now().await;
+        }
         Ok(())
     }
 

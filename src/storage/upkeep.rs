@@ -12,7 +12,7 @@ use futures_util::future::join;
 use super::journal::JournalFile;
 use super::layout::partition_folder;
 use super::log::LogState;
-use super::segment::Segment;
+use super::writeback::Writeback;
 use super::{Disk, Log, Store};
 use crate::runtime::{Condition, Pace};
 use crate::types::PartitionId;
@@ -22,7 +22,7 @@ const PRESSURE_EIGHTHS: (u64, u64) = (7, 6);
 
 pub(super) struct Upkeep<D: Disk> {
     to_flush: RefCell<VecDeque<Rc<Log<D>>>>,
-    to_write_back: RefCell<VecDeque<Rc<Segment<D>>>>,
+    pub writeback: Writeback<D>,
     to_remove: RefCell<VecDeque<Rc<Log<D>>>>,
     pub work: Condition,
 }
@@ -31,7 +31,7 @@ impl<D: Disk> Default for Upkeep<D> {
     fn default() -> Self {
         Self {
             to_flush: RefCell::default(),
-            to_write_back: RefCell::default(),
+            writeback: Writeback::default(),
             to_remove: RefCell::default(),
             work: Condition::default(),
         }
@@ -61,7 +61,7 @@ impl<D: Disk> Store<D> {
     }
 
     pub(super) async fn flush_tails(&self) {
-        let Upkeep { to_flush, to_write_back, work, .. } = &self.upkeep;
+        let Upkeep { to_flush, work, .. } = &self.upkeep;
         let flushing = async {
             loop {
                 work.until(|| !to_flush.borrow().is_empty() || self.tails_above(PRESSURE_EIGHTHS.0)).await;
@@ -70,17 +70,7 @@ impl<D: Disk> Store<D> {
                 }
             }
         };
-        let writing_back = async {
-            loop {
-                let segment = work.until_some(|| to_write_back.borrow_mut().pop_front()).await;
-                let is_active = |log: Rc<Log<D>>| Rc::ptr_eq(&segment, &log.state.borrow().active);
-                let growing =
-                    !self.space.full.get() && self.existing_log(segment.partition).is_some_and(is_active);
-                // Only a hint: if the pages cannot be written, the sync that needs them says so.
-                drop(self.files.write_back(&segment, growing).await);
-            }
-        };
-        join(flushing, writing_back).await;
+        join(flushing, self.write_back()).await;
     }
 
     async fn flush_due(&self) -> io::Result<()> {
@@ -112,12 +102,7 @@ impl<D: Disk> Store<D> {
         let segments: Vec<_> = log.state.borrow().recent_segments().cloned().collect();
         for segment in segments {
             self.files.flush(&segment).await?;
-            let mut state = segment.state.borrow_mut();
-            if u64::from(state.written - state.written_back) >= self.files.limits.writeback {
-                state.written_back = state.written;
-                self.upkeep.to_write_back.borrow_mut().push_back(segment.clone());
-                self.upkeep.work.notify();
-            }
+            self.queue_writeback(&segment);
         }
         self.review_upkeep();
         self.rounds.advanced.notify();

@@ -404,3 +404,20 @@ fn producers_are_held_to_their_sequences_and_epochs() {
     assert_eq!(send(2, 0, i32::MAX), new);
     assert_eq!(send(2, 0, 1), new, "sequences wrap");
 }
+
+#[test]
+fn writers_wait_for_a_slow_disk_long_before_the_page_cache_is_full() {
+    let plenty = Limits::new(1, 1 << 30, 1 << 40, 1 << 40, 100);
+    let mut node = Node::try_start(&SimDisk::new(1), plenty).unwrap();
+    node.rolling.bytes = 1 << 30;
+    node.disk.hang_writeback(true);
+    node.run(async {
+        while !node.store.holds_writers_back() {
+            assert!(node.log(0).end() < Offset(100));
+            node.append(0, batch(&[1 << 20], NOW, None), NOW);
+            node.reached(&node.log(0), node.log(0).end(), false).await;
+        }
+        node.disk.hang_writeback(false);
+        node.store.room().await;
+    });
+}
