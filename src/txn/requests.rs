@@ -51,9 +51,14 @@ impl Transaction {
     /// How the transaction ended, if this EndTxn is about one that has.
     fn verdict_for(&self, producer: Producer, protocol: TxnProtocol) -> Option<Verdict> {
         let (Phase::Prepared(verdict) | Phase::Complete(verdict)) = self.phase else { return None };
+        let ended_its_epoch = self.protocol == TxnProtocol::V2 && self.previous == Some(producer);
         let is_about_it = match protocol {
-            TxnProtocol::Old => self.check(producer).is_ok(),
-            TxnProtocol::V2 => self.protocol == TxnProtocol::V2 && self.previous == Some(producer),
+            // A restored Flink job repeats its last commit under the old protocol, whichever it was made under. An
+            // abort may be a timeout's, which has to fence.
+            TxnProtocol::Old => {
+                self.check(producer).is_ok() || (ended_its_epoch && verdict == Verdict::Commit)
+            }
+            TxnProtocol::V2 => ended_its_epoch,
         };
         is_about_it.then_some(verdict)
     }

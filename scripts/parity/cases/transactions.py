@@ -6,7 +6,7 @@ from parity.batches import batch
 from parity.codec import Message
 from parity.requests import LATEST, list_offset, produce
 from parity.session import MISSING, Error, Session, case
-from parity.transactions import Producer, read
+from parity.transactions import OLD, Producer, read
 
 PROTOCOLS = {"old": True, "second": False}
 
@@ -135,6 +135,17 @@ def every_way_to_end_in_every_state(s: Session) -> None:
             producer.end(True, version)
             producer.end(False, version)
             producer.describe()
+
+
+@case
+def a_restored_job_repeats_its_commit(s: Session) -> None:
+    topic, producer = s.topic(), Producer(s)
+    producer.begin(topic)
+    held = producer.identity()
+    producer.end(True)
+    s.call("EndTxn", OLD["EndTxn"], committed=True, **held)
+    s.differs("A commit of the second protocol can be repeated under the old one.", error_code=Error.NONE)
+    producer.describe()
 
 
 @case

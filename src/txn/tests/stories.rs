@@ -47,6 +47,26 @@ fn the_old_protocol_keeps_its_epoch_and_the_second_takes_one_for_each_transactio
 }
 
 #[test]
+fn a_restored_job_may_commit_again_under_the_old_protocol() {
+    for committed_under in [V2, Old] {
+        let mut rig = Rig::new();
+        let producer = rig.begin(V2);
+        let next = rig.end(producer, committed_under, Commit).unwrap();
+        assert_eq!(rig.end(producer, Old, Commit), Ok(next));
+        assert_eq!(rig.mark(), (next, Commit));
+        rig.restart();
+        assert_eq!(rig.end(producer, Old, Commit), Ok(next));
+        assert_eq!(rig.end(producer, Old, Abort), refused(InvalidTxnState));
+        assert_eq!((rig.state().as_str(), rig.endings.len()), ("CompleteCommit", 0));
+
+        let successor = rig.begin(V2);
+        assert_eq!(rig.end(producer, Old, Commit), refused(ProducerFenced));
+        rig.end(successor, V2, Commit).unwrap();
+        assert_eq!(rig.end(producer, Old, Commit), refused(ProducerFenced));
+    }
+}
+
+#[test]
 fn a_late_end_cannot_touch_the_next_transaction_of_the_second_protocol() {
     let mut rig = Rig::new();
     let first = rig.begin(V2);
