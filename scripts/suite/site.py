@@ -44,6 +44,18 @@ class Site:
         flags = [f"--brokers={self.address}", "--timeout=60s", "--json"]
         return json.loads(run([self.binary, *arguments, *flags], timeout=LONGEST_RUN).stdout)
 
+    def _partitions_of_new(self, topic: str) -> list[Any]:
+        """A topic that one of Kafka's nodes has made may be unknown to the others for a while."""
+        partitions: list[Any] = []
+
+        def is_known() -> bool:
+            with contextlib.suppress(HarnessError):
+                partitions.extend(self.penstock("topic", "describe", topic)["partitions"])
+            return bool(partitions)
+
+        wait_until(is_known, f"{self.name} to describe {topic}", interval=0.2)
+        return partitions
+
     @contextlib.contextmanager
     def topic(self, replicas: int) -> Iterator[Topic]:
         """A new topic, which goes however the block is left."""
@@ -51,7 +63,7 @@ class Site:
         try:
             shape = (f"--partitions={PARTITIONS}", f"--replicas={replicas}")
             topic_id = self.penstock("topic", "create", name, *shape)["id"]
-            partitions = self.penstock("topic", "describe", name)["partitions"]
+            partitions = self._partitions_of_new(name)
             yield Topic(name, len({partition["leader"] for partition in partitions}))
         except BaseException as cause:
             # Brokers that the script started go with all their data when it is interrupted.
