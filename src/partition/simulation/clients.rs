@@ -13,7 +13,7 @@ use super::world::{CONTROLLER, World, millis};
 use crate::partition::{Acks, Partition, Wanted};
 use crate::storage::ReadLimits;
 use crate::storage::sim_disk::SimDisk;
-use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, ProducerId, Timestamp};
+use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, ProducerId};
 use crate::wire::fetch::Isolation;
 use crate::wire::{BatchBuilder, Codec, Scratch, batches};
 
@@ -25,10 +25,10 @@ const FILLER: &[u8] = b"filler";
 /// A batch of one record. Its key says what a reader must know of it.
 #[derive(Clone)]
 pub struct Message {
-    batch: BytesMut,
+    pub batch: BytesMut,
     acks: Acks,
     /// None for a filler.
-    record: Option<RecordId>,
+    pub record: Option<RecordId>,
     sent: Duration,
 }
 
@@ -50,14 +50,15 @@ impl World {
         let record = record_id(sent, acks, self.rng.borrow_mut().u16(..));
         producer.map(|(id, sequence)| builder.producer(id, 0, sequence));
         let key = record.to_be_bytes();
-        builder.push(Timestamp(0), Some(if is_filler { FILLER } else { &key }), Some(&vec![7; size]), &[]);
+        let key = if is_filler { FILLER } else { &key };
+        builder.push(self.executor.wall(), Some(key), Some(&vec![7; size]), &[]);
         let batch = builder.finish(Codec::None, None, &mut Scratch::new()).unwrap();
         Message { batch, acks, record: (!is_filler).then_some(record), sent }
     }
 
     fn is_caching(&self, id: PartitionId) -> bool {
         let image = self.image();
-        image.policy(image.topic(id.topic).unwrap()).write_caching
+        image.topic(id.topic).is_some_and(|topic| image.policy(topic).write_caching)
     }
 
     /// Hands a message to a node. The answer never comes if the node dies first.
@@ -100,7 +101,7 @@ impl World {
         Some(state.leader.0)
     }
 
-    async fn pause(&self) {
+    pub async fn pause(&self) {
         let span = millis(self.rng.borrow_mut().u64(..16).pow(2));
         self.executor.sleep(span).await;
     }
@@ -109,10 +110,11 @@ impl World {
     pub async fn produce(self: Rc<Self>, id: PartitionId, acks: Acks) {
         let new_producer = || (ProducerId(self.rng.borrow_mut().i64(0..)), 0);
         let (mut producer, mut epoch) = (new_producer(), LeaderEpoch::NONE);
-        while self.is_stormy.get() {
+        let goes_on = || self.is_stormy.get() && self.image().partition(id).is_some();
+        while goes_on() {
             let size = if self.strikes(4) { LARGE } else { SMALL };
             let message = self.message(acks, size, (acks == Acks::All).then_some(producer), self.strikes(3));
-            while self.is_stormy.get() {
+            while goes_on() {
                 self.pause().await;
                 let Some(leader) = self.find_leader(id, &mut epoch) else { continue };
                 let answer =
@@ -157,13 +159,11 @@ impl World {
         }
     }
 
-    pub fn start_clients(self: &Rc<Self>) {
-        for id in self.partitions() {
-            for acks in [Acks::All, Acks::All, Acks::Leader] {
-                self.executor.spawn(CONTROLLER, self.clone().produce(id, acks));
-            }
-            self.executor.spawn(CONTROLLER, self.clone().consume(id));
+    pub fn start_clients(self: &Rc<Self>, id: PartitionId) {
+        for acks in [Acks::All, Acks::All, Acks::Leader] {
+            self.executor.spawn(CONTROLLER, self.clone().produce(id, acks));
         }
+        self.executor.spawn(CONTROLLER, self.clone().consume(id));
     }
 }
 

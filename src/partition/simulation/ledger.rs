@@ -1,6 +1,6 @@
 //! What clients were told, and the judgement of it: each record is held to its own row of the promises.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -48,6 +48,7 @@ struct History {
 pub struct Ledger {
     partitions: RefCell<BTreeMap<PartitionId, History>>,
     power_losses: RefCell<Vec<(NodeId, Duration)>>,
+    expiries: Cell<usize>,
 }
 
 impl Ledger {
@@ -63,6 +64,21 @@ impl Ledger {
         let mut partitions = self.partitions.borrow_mut();
         let history = partitions.entry(id).or_default();
         history.trimmed_below = history.trimmed_below.max(start);
+    }
+
+    /// Retention has dropped the records below `start`. It may take only those that were sent by `cutoff`.
+    pub fn note_expiry(&self, id: PartitionId, start: Offset, cutoff: Duration) {
+        let young = |told: &&Told| told.offset < start && told.sent > cutoff;
+        let history = self.partitions.borrow()[&id].clone();
+        for told in history.told.iter().filter(young).filter(|it| it.offset >= history.trimmed_below) {
+            assert!(!self.holds(&history, told), "{id} has expired {told:?} too soon");
+        }
+        self.note_trim(id, start);
+        self.expiries.update(|count| count + 1);
+    }
+
+    pub fn expiries(&self) -> usize {
+        self.expiries.get()
     }
 
     pub fn note_image(&self, image: &Image, now: Duration) {

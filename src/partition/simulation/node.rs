@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::path::Path;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use uuid::Uuid;
 use super::world::{CONTROLLER, World, millis};
 use crate::config::Settings;
 use crate::controller::Registration;
-use crate::partition::{Feed, Received, Replicas, Reported, Sent, View};
+use crate::partition::{Feed, Partition, Received, Replicas, Reported, Sent, View};
 use crate::replication::Push;
 use crate::runtime::Condition;
 use crate::storage::sim_disk::SimDisk;
@@ -36,6 +37,7 @@ const LIMITS: Limits = Limits {
 
 /// After this long without the controller a node stops serving, and without a peer it gives up its stream.
 const SILENCE: Duration = Duration::from_secs(5);
+const PARTITIONS: &str = "partitions";
 
 pub type Running = Rc<Replicas<SimDisk>>;
 
@@ -106,6 +108,36 @@ impl Node {
         self.clean_stop_of.take();
         self.disks.borrow_mut()[nth] = new_disk(&mut world.rng.borrow_mut());
         world.ledger.note_power_loss(self.id, &world.image(), world.executor.elapsed());
+    }
+
+    /// Ruins the stopped node's copy of a partition.
+    pub fn damage(&self, world: &World, id: PartitionId) {
+        world.note(format_args!("node {} has its copy of {id} ruined", self.id));
+        for (_, disk) in self.disks.borrow().iter() {
+            let folder = Path::new(PARTITIONS).join(id.to_string());
+            disk.files_in(&folder).iter().for_each(|path| disk.damage(path, Vec::clear));
+        }
+        world.ledger.note_power_loss(self.id, &world.image(), world.executor.elapsed());
+    }
+
+    /// Leaves less than the store's reserve.
+    pub fn fill_disk(&self, world: &World, nth: usize) {
+        world.note(format_args!("node {} has disk {nth} full", self.id));
+        self.disks.borrow()[nth].1.set_free_bytes(1);
+    }
+
+    /// Ends whatever ails the node.
+    pub fn revive(self: &Rc<Self>, world: &Rc<World>) {
+        self.disks.borrow().iter().for_each(|(_, disk)| disk.set_free_bytes(u64::MAX));
+        world.executor.thaw(self.id.0);
+        self.start(world);
+    }
+
+    /// Whether the node has files of a partition that is not among these.
+    pub fn keeps_strays(&self, partitions: &[PartitionId]) -> bool {
+        let folders = Vec::from_iter(partitions.iter().map(|id| Path::new(PARTITIONS).join(id.to_string())));
+        let disks = self.disks.borrow();
+        disks.iter().flat_map(|(_, disk)| disk.files_in(PARTITIONS.as_ref())).any(|it| !folders.contains(&it))
     }
 
     /// Hands over, and ends with all on disk.
@@ -184,10 +216,11 @@ impl Node {
                 replicas.tick(executor.now()).await;
             }
         };
-        let compacting = async {
+        let cleaning = async {
             loop {
                 executor.sleep(millis(1700)).await;
                 for partition in replicas.all() {
+                    expire(&world, &partition);
                     if let Some(policy) = partition.compaction() {
                         partition
                             .store
@@ -199,7 +232,19 @@ impl Node {
             }
         };
         let moving = replicas.run_moves(|| executor.wall(), async |_| ());
-        join5(following, telling, ticking, compacting, moving).await;
+        join5(following, telling, ticking, cleaning, moving).await;
+    }
+}
+
+/// Only during the storm, so that the logs stand still while they are checked.
+fn expire(world: &World, partition: &Partition<SimDisk>) {
+    let (log, before) = (&partition.log, partition.log.start());
+    if world.is_stormy.get() {
+        partition.expire(world.executor.wall());
+    }
+    if log.start() > before {
+        let retention = partition.config.borrow().retention.unwrap();
+        world.ledger.note_expiry(log.id, log.start(), world.executor.elapsed().saturating_sub(retention));
     }
 }
 

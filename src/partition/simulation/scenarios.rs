@@ -1,12 +1,14 @@
 //! One story for each sequence of events that a rule of replication exists to survive.
 
+use std::time::Duration;
+
 use super::clients::{LARGE, SMALL};
 use super::story::Story;
-use super::*;
+use super::world::{CONTROLLER, millis};
 use crate::metadata::Standing;
 use crate::partition::{Acks, OffsetQuery};
 use crate::storage::sim_disk::SimDisk;
-use crate::types::{ErrorCode, LeaderEpoch, ProducerId};
+use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, ProducerId};
 use crate::wire::fetch::Isolation;
 
 const CACHING: &[(&str, &str)] = &[("write.caching", "true")];
@@ -243,7 +245,7 @@ fn a_damaged_copy_is_set_aside_and_made_anew() {
         let store = story.replica(1).store.clone();
         world.finish(async move { store.checkpoint().await }).unwrap();
         world.node(1).kill(world);
-        world.damage(1, story.id);
+        world.node(1).damage(world, story.id);
         story.start(1);
         world.expect("node 1 to rejoin", || story.isr().contains(&1));
         let names = |(_, disk): &(_, SimDisk)| disk.files_in("partitions".as_ref());

@@ -1,12 +1,13 @@
 //! A small cluster for tests that say each step.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use super::clients::{Message, Outcome, SMALL};
-use super::*;
+use super::world::{Simulation, millis};
 use crate::partition::{Acks, Partition};
 use crate::storage::sim_disk::SimDisk;
-use crate::types::DirectoryId;
+use crate::types::{DirectoryId, NodeId, PartitionId};
 
 /// Three nodes and one partition that node 1 leads. The controller does only what the story says.
 pub struct Story {

@@ -16,7 +16,7 @@ use super::executor::{Executor, Group};
 use super::ledger::Ledger;
 use super::node::Node;
 use crate::config::Settings;
-use crate::controller::{Controller, NewTopic};
+use crate::controller::{Controller, Move, NewTopic, PartitionRef};
 use crate::metadata::{self, Image};
 use crate::runtime::Condition;
 use crate::types::{ClusterId, NodeId, PartitionId, TopicId};
@@ -162,6 +162,12 @@ impl World {
         PartitionId { topic: id, index: 0 }
     }
 
+    pub fn reassign(&self, id: PartitionId, target: Option<Vec<NodeId>>) {
+        let partition =
+            PartitionRef { topic: self.image().topic(id.topic).unwrap().name.clone(), index: id.index };
+        self.decide(|controller| controller.reassign(vec![Move { partition, target }], true));
+    }
+
     async fn watch_nodes(self: Rc<Self>) {
         let mut silent = vec![0; self.nodes.len()];
         loop {
@@ -209,6 +215,11 @@ impl World {
         self.changed.notify();
     }
 
+    pub fn end_faults(self: &Rc<Self>) {
+        self.heal();
+        self.nodes.iter().for_each(|node| node.revive(self));
+    }
+
     pub fn are_connected(&self, one: Group, other: Group) -> bool {
         let splits = self.splits.borrow();
         !splits.contains(&(one, other)) && !splits.contains(&(other, one))
@@ -240,6 +251,27 @@ impl World {
         );
     }
 
+    /// As [`Self::expect`], for a condition that costs too much to look at after every poll.
+    #[track_caller]
+    pub fn expect_in_steps(&self, what: &str, done: impl Fn() -> bool) {
+        for _ in (0..600).take_while(|_| !done()) {
+            self.run_for(millis(200));
+        }
+        self.expect(what, done);
+    }
+
+    /// Runs work beside the cluster's tasks, until it ends.
+    pub fn finish<T: 'static>(&self, work: impl Future<Output = T> + 'static) -> T {
+        let outcome = Rc::new(RefCell::new(None));
+        let slot = outcome.clone();
+        self.executor.spawn(CONTROLLER, async move {
+            let output = work.await;
+            slot.replace(Some(output));
+        });
+        self.expect("some work to end", || outcome.borrow().is_some());
+        outcome.take().unwrap()
+    }
+
     /// Whether every replica is in sync, and has committed all that the leader has.
     pub fn is_settled(&self, id: PartitionId) -> bool {
         let state = self.state(id);
@@ -260,21 +292,13 @@ impl World {
     pub fn recover_and_check(self: &Rc<Self>) {
         self.is_stormy.set(false);
         self.is_watchful.set(true);
-        self.heal();
-        for node in &self.nodes {
-            self.executor.thaw(node.id.0);
-            node.start(self);
-        }
+        self.end_faults();
         // A client that is pausing sends once more.
         self.run_for(millis(1500));
-        // In steps, since looking costs more than a poll.
-        for _ in 0..600 {
-            self.run_for(millis(200));
-            if self.partitions().into_iter().all(|id| self.is_settled(id)) {
-                break;
-            }
-        }
-        self.expect("the cluster to recover", || self.partitions().into_iter().all(|id| self.is_settled(id)));
-        self.partitions().into_iter().for_each(|id| self.ledger.check(self, id));
+        let partitions = self.partitions();
+        self.expect_in_steps("the cluster to recover", || partitions.iter().all(|&id| self.is_settled(id)));
+        partitions.iter().for_each(|&id| self.ledger.check(self, id));
+        let has_strays = || self.nodes.iter().any(|node| node.keeps_strays(&partitions));
+        self.expect_in_steps("deleted topics to go", || !has_strays());
     }
 }

@@ -11,20 +11,18 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use fastrand::Rng;
 use futures_util::future::{Either, select};
 use pipeline::{Habit, PIPELINES, Pipeline};
 use site::{Hosts, Site};
 use tokio::sync::mpsc;
 
 use super::NODES;
-use super::world::{CONTROLLER, Simulation, World, millis};
+use super::world::{CONTROLLER, World, millis};
 use crate::group;
 use crate::metadata::OFFSETS_TOPIC as OFFSETS;
 use crate::partition::{Partition, Wanted};
 use crate::storage::ReadLimits;
 use crate::storage::sim_disk::SimDisk;
-use crate::storage::tests::seeds;
 use crate::txn;
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, Verdict};
 use crate::wire::fetch::Isolation;
@@ -69,6 +67,33 @@ pub struct Stage {
 }
 
 impl Stage {
+    pub fn new(world: &Rc<World>) -> Rc<Self> {
+        let compacted = [
+            ("cleanup.policy", "compact"),
+            ("min.cleanable.dirty.ratio", "0"),
+            ("delete.retention.ms", "500"),
+        ];
+        let output = world.create(OUTPUT, &[&[1, 2, 3], &[2, 3, 4]], &compacted);
+        Rc::new(Self {
+            world: world.clone(),
+            state: world.create("state", &[&[3, 4, 1]], &compacted),
+            offsets: world.create(OFFSETS, &[&[4, 1, 2]], &compacted),
+            outputs: [output, PartitionId { index: 1, ..output }],
+            transactions: Hosts::default(),
+            groups: Hosts::default(),
+            serials: Cell::new(0),
+            tried: RefCell::default(),
+            told: RefCell::default(),
+        })
+    }
+
+    pub fn start(self: &Rc<Self>) {
+        self.world.executor.spawn(CONTROLLER, self.clone().tend());
+        for (number, rival) in (0..PIPELINES.len()).flat_map(|number| [(number, false), (number, true)]) {
+            self.world.executor.spawn(CONTROLLER, Pipeline { stage: self.clone(), number }.run(rival));
+        }
+    }
+
     fn serial(&self) -> u64 {
         self.serials.update(|last| last + 1);
         self.serials.get()
@@ -136,7 +161,7 @@ impl Stage {
     }
 
     /// Returns how many transactions were committed.
-    fn check(self: &Rc<Self>) -> usize {
+    pub fn check(self: &Rc<Self>) -> usize {
         let world = &self.world;
         let replicas = |id: PartitionId| -> Vec<_> {
             let state = world.state(id);
@@ -144,7 +169,7 @@ impl Stage {
         };
         let partitions = || self.outputs.into_iter().chain([self.offsets]);
         world.run_for(millis(8000));
-        world.expect("every transaction to end", || {
+        world.expect_in_steps("every transaction to end", || {
             partitions().all(|id| {
                 world.is_settled(id) && replicas(id).iter().all(|it| it.log.stable() == it.log.end())
             })
@@ -207,53 +232,4 @@ async fn read(partition: &Partition<SimDisk>, mut offset: Offset) -> Outcome<Vec
         }
         offset = fetched.records.end;
     }
-}
-
-fn simulate(seed: u64) -> usize {
-    let (world, mut rng) = (Simulation::start(seed, NODES), Rng::with_seed(!seed));
-    let compacted =
-        [("cleanup.policy", "compact"), ("min.cleanable.dirty.ratio", "0"), ("delete.retention.ms", "500")];
-    let output = world.create(OUTPUT, &[&[1, 2, 3], &[2, 3, 4]], &compacted);
-    let stage = Rc::new(Stage {
-        world: Rc::clone(&world),
-        state: world.create("state", &[&[3, 4, 1]], &compacted),
-        offsets: world.create(OFFSETS, &[&[4, 1, 2]], &compacted),
-        outputs: [output, PartitionId { index: 1, ..output }],
-        transactions: Hosts::default(),
-        groups: Hosts::default(),
-        serials: Cell::new(0),
-        tried: RefCell::default(),
-        told: RefCell::default(),
-    });
-    world.run_for(millis(100));
-    world.is_stormy.set(true);
-    world.executor.spawn(CONTROLLER, stage.clone().tend());
-    for (number, rival) in (0..PIPELINES.len()).flat_map(|number| [(number, false), (number, true)]) {
-        world.executor.spawn(CONTROLLER, Pipeline { stage: stage.clone(), number }.run(rival));
-    }
-    let (is_harsh, mut has_spared) = (rng.bool(), false);
-    for _ in 0..20 {
-        world.run_for(millis(rng.u64(..55).pow(2)));
-        world.strike(&mut rng, is_harsh, &mut has_spared);
-        // A transaction needs all four partitions, so faults that pile up would leave none to disturb.
-        if rng.u8(..3) > 0 {
-            world.run_for(millis(rng.u64(..1500)));
-            world.heal();
-            for node in &world.nodes {
-                world.executor.thaw(node.id.0);
-                node.start(&world);
-            }
-        }
-    }
-    world.recover_and_check();
-    stage.check()
-}
-
-#[test]
-fn no_fault_breaks_a_transaction_or_leaves_one_hanging() {
-    let committed: Vec<usize> = seeds(0..20).map(simulate).collect();
-    assert!(
-        committed.iter().sum::<usize>() > 10 * committed.len(),
-        "too little is committed to mean much: {committed:?}"
-    );
 }
