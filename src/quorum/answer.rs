@@ -1,6 +1,7 @@
 //! Answers the nodes that dial this one.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use openraft::raft::{AppendEntriesRequest, AppendError, VoteRequest, VoteResponse};
@@ -13,6 +14,7 @@ use super::disk::End;
 use super::messages::{Letter, Regard, Report, Request, Response, Role};
 use super::stored::{EntryId, SnapshotFrame, Vote};
 use crate::peer::{Greeted, Hello, Listener, Purpose, answer_calls};
+use crate::types::NodeId;
 
 /// How long the controller waits for a node to show what it has decided.
 pub const SPREAD_TIME: Duration = Duration::from_secs(1);
@@ -22,6 +24,14 @@ pub const SPREAD_TIME: Duration = Duration::from_secs(1);
 pub struct Arrival {
     transfer: u64,
     frames: Vec<SnapshotFrame>,
+}
+
+/// The control connections that others have dialled, numbered as they came.
+#[derive(Default)]
+pub struct Callers {
+    accepted: u64,
+    /// The newest on which each member has spoken. It has given up the earlier ones, but for that of its beats.
+    newest: BTreeMap<NodeId, u64>,
 }
 
 impl Control {
@@ -54,12 +64,32 @@ impl Control {
                 true
             });
         }
+        let mut callers = self.callers.lock().unwrap_or_else(PoisonError::into_inner);
+        callers.accepted += 1;
+        let connection = callers.accepted;
         tokio::spawn(answer_calls(greeted.socket, move |letter| {
-            control.clone().answer(other.clone(), letter)
+            control.clone().answer(other.clone(), connection, letter)
         }));
     }
 
-    async fn answer(self: Arc<Self>, other: Arc<Hello>, (cluster, request): Letter) -> Option<Response> {
+    /// Notes that `other` has spoken on a connection, and says whether it has already done so on a later one.
+    fn is_overtaken(&self, other: &Hello, connection: u64) -> bool {
+        let is_member = self.membership().get_node(&Voter::from(other)).is_some();
+        let mut callers = self.callers.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_overtaken = callers.newest.get(&other.node).is_some_and(|&newest| newest > connection);
+        if is_member && !is_overtaken {
+            callers.newest.insert(other.node, connection);
+        }
+        is_overtaken
+    }
+
+    pub(super) async fn answer(
+        self: Arc<Self>,
+        other: Arc<Hello>,
+        connection: u64,
+        (cluster, request): Letter,
+    ) -> Option<Response> {
+        let is_overtaken = self.is_overtaken(&other, connection);
         // Raft speaks only to a directory that is in its membership, so its word on the cluster is good.
         let own = match request {
             Request::Vote { .. } | Request::Append { .. } | Request::Snapshot { .. } => {
@@ -108,6 +138,9 @@ impl Control {
                 drop(timeout(SPREAD_TIME, self.image_reaches(position)).await);
                 Some(Response::Noted)
             }
+            // After a split, the kernel still delivers what was sent on a closed connection. The sender may since have
+            // repeated it, and a second registration would end its run.
+            Request::Errand(_) if is_overtaken => None,
             Request::Errand(errand) => Some(Response::Errand(self.run_errand(&other, errand).await)),
         }
     }

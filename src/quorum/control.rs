@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 use uuid::Uuid;
 
-use super::answer::Arrival;
+use super::answer::{Arrival, Callers};
 use super::disk::{Disk, End};
 use super::election::Campaign;
 use super::log::LogStore;
@@ -75,6 +75,7 @@ pub struct Control {
     pub round: tokio::sync::Mutex<()>,
     pub reseating: tokio::sync::Mutex<()>,
     pub arrival: Mutex<Arrival>,
+    pub callers: Mutex<Callers>,
     pub streams: mpsc::Sender<Stream>,
     pub unclaimed_streams: Mutex<Option<mpsc::Receiver<Stream>>>,
     pub inquirers: mpsc::Sender<Greeted>,
@@ -135,6 +136,7 @@ impl Control {
             round: Default::default(),
             reseating: Default::default(),
             arrival: Mutex::default(),
+            callers: Mutex::default(),
             streams,
             unclaimed_streams: Mutex::new(Some(unclaimed)),
             inquirers,
@@ -200,8 +202,7 @@ impl Control {
         }
     }
 
-    /// A registration that was held up in a split can arrive after its repetition. The controller would then ignore
-    /// this run for ever.
+    /// A copy of this data directory may have been started. The controller would then ignore this run for ever.
     fn end_if_superseded(&self) {
         let newest = self.images.borrow().broker(self.me.node).map(|broker| broker.epoch);
         if self.own.borrow().epoch.is_some_and(|own| Some(own) < newest) {

@@ -308,6 +308,26 @@ fn a_run_that_is_registered_over_ends() {
 }
 
 #[test]
+fn a_registration_that_arrives_after_its_sender_has_dialled_again_is_dropped() {
+    use super::messages::{Errand, Request};
+    let node = Node::new();
+    let quorum = node.start();
+    let registration = Registration { directories: vec![IDENTITY.directory], ..Default::default() };
+    let late = Errand::Decide(command::Register { node: IDENTITY.node, registration }.into());
+    let is_answered = |connection, request| {
+        let answer = quorum.handle.run(async move |control| {
+            let (hello, letter) = (control.hello().into(), control.letter(request));
+            control.answer(hello, connection, letter).await.is_some()
+        });
+        block_on(answer).unwrap()
+    };
+    assert!(is_answered(2, Request::Errand(Errand::Describe)));
+    assert!(is_answered(1, Request::AwaitImage(0)), "beats go on the earlier of a link's connections");
+    assert!(!is_answered(1, Request::Errand(late)));
+    assert_eq!(quorum.handle.image().broker(IDENTITY.node).unwrap().epoch, quorum.handle.broker_epoch());
+}
+
+#[test]
 fn entries_with_a_gap_or_a_falling_term_are_told_apart() {
     let leader = Voter { node: IDENTITY.node, directory: IDENTITY.directory };
     let id = |(term, index)| openraft::LogId::new(stored::Ballot { term, leader }.raft(), index).into();
