@@ -13,7 +13,7 @@ use crate::metadata::{Flow, Topic};
 use crate::partition::{Acks, Appended, admission_rules};
 use crate::runtime::Pace;
 use crate::shard::{Claim, Shard, View};
-use crate::types::{ErrorCode, PartitionId, Producer, Refusal, Timestamp, TxnProtocol};
+use crate::types::{ErrorCode, Offset, PartitionId, Producer, Refusal, Timestamp, TxnProtocol};
 use crate::wire::produce::{PartitionResponse, Request, ResponseWriter, ZSTD_SINCE};
 use crate::wire::{Codec, Header, Rejection, Rules, TopicRef};
 
@@ -140,6 +140,10 @@ fn reply(
     let mut hints = LeaderHints::default();
     for (&(topic, index), outcome) in places.iter().zip(outcomes) {
         let response = match outcome {
+            // Clients take this for a success.
+            Ok(Appended { offset: Offset::NONE, .. }) => {
+                PartitionResponse::failed(index, ErrorCode::DuplicateSequenceNumber)
+            }
             Ok(appended) => PartitionResponse {
                 log_append_time: appended.append_time,
                 ..PartitionResponse::written(index, appended.offset, appended.log_start)

@@ -32,6 +32,7 @@ impl Acks {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Appended {
+    /// `NONE` for a duplicate whose place is forgotten.
     pub offset: Offset,
     /// `NONE` unless the topic uses LogAppendTime.
     pub append_time: Timestamp,
@@ -111,15 +112,17 @@ impl<D: Disk> Partition<D> {
                 format!("the batch has {} bytes, and segment.bytes is {}", batch.len(), rolling.bytes);
             return Err(Refusal::new(ErrorCode::RecordListTooLarge, message));
         }
-        let (log_append_time, last_delta) = (header.is_log_append_time(), header.last_offset_delta());
+        let (log_append_time, count) =
+            (header.is_log_append_time(), i64::from(header.last_offset_delta()) + 1);
         // The broker's own batches have no sequence.
         let sequenced =
             if self.internal || header.is_control() { Sequenced::New } else { log.check_sequence(header)? };
         let duplicate = sequenced != Sequenced::New;
-        let (offset, timestamp) = match sequenced {
-            Sequenced::Duplicate { offset, timestamp } => (offset, timestamp),
+        let (offset, timestamp, end) = match sequenced {
+            Sequenced::Duplicate { offset, timestamp } => (offset, timestamp, offset + count),
+            Sequenced::Forgotten { below } => (Offset::NONE, Timestamp::NONE, below),
             Sequenced::New => {
-                let place = (log.end(), header.max_timestamp());
+                let place = (log.end(), header.max_timestamp(), log.end() + count);
                 stamp(&mut batch, log.end(), term);
                 store.append(log, Append { batch, rolling, now });
                 place
@@ -129,8 +132,7 @@ impl<D: Disk> Partition<D> {
         let synced = self.sync_as_promised(acks, duplicate);
         let append_time = if log_append_time { timestamp } else { Timestamp::NONE };
         self.call_followers();
-        let receipt =
-            Receipt { partition: self.clone(), term, end: offset + i64::from(last_delta) + 1, acks, synced };
+        let receipt = Receipt { partition: self.clone(), term, end, acks, synced };
         Ok((Appended { offset, append_time, log_start: log.start() }, receipt))
     }
 

@@ -9,8 +9,11 @@ use serde::{Deserialize, Serialize};
 use crate::types::{ErrorCode, LeaderEpoch, Offset, ProducerId, Refusal, Timestamp};
 use crate::wire::{Header, Marker};
 
-/// A client keeps at most this many batches in flight.
+/// A client keeps at most this many batches in flight to one node.
 const REMEMBERED_BATCHES: usize = 5;
+
+/// Sequences wrap, so one that is further back than this counts as ahead.
+const MAX_FORGOTTEN: i32 = 1 << 30;
 
 /// Past this many producers, a partition forgets the tenth that has been quiet longest. They can go on writing.
 const MAX_PRODUCERS: usize = 100_000;
@@ -33,6 +36,35 @@ struct Known {
     last_seen: Timestamp,
     /// Newest first. A producer with fewer batches repeats its oldest.
     batches: [Stored; REMEMBERED_BATCHES],
+    /// How many sequences just before the oldest of those were appended since this start.
+    #[serde(skip)]
+    forgotten: i32,
+}
+
+impl Known {
+    fn remember(&mut self, stored: Stored) {
+        let [.., kept, dropped] = self.batches;
+        if dropped.offset != kept.offset {
+            let adjoins = dropped.first_sequence >= 0 && dropped.sequence_after(1) == kept.first_sequence;
+            let more = self.forgotten.saturating_add(dropped.last_delta).min(MAX_FORGOTTEN) + 1;
+            self.forgotten = if adjoins { more } else { 0 };
+        }
+        self.batches.copy_within(..REMEMBERED_BATCHES - 1, 1);
+        self.batches[0] = stored;
+    }
+
+    /// What a batch of this epoch is, if its sequences are in the log.
+    fn recognize(&self, batch: Header) -> Option<Sequenced> {
+        let (sequence, last_delta) = (batch.base_sequence(), batch.last_offset_delta());
+        let same = |stored: &&Stored| (stored.first_sequence, stored.last_delta) == (sequence, last_delta);
+        if let Some(&Stored { offset, timestamp, .. }) = self.batches.iter().find(same) {
+            return Some(Sequenced::Duplicate { offset, timestamp });
+        }
+        let [.., oldest] = self.batches;
+        let behind = oldest.first_sequence.wrapping_sub(sequence) & i32::MAX;
+        let is_there = sequence >= 0 && last_delta < behind && behind <= self.forgotten;
+        is_there.then_some(Sequenced::Forgotten { below: oldest.offset })
+    }
 }
 
 /// Where a producer stands in a partition.
@@ -67,7 +99,15 @@ impl Stored {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Sequenced {
     New,
-    Duplicate { offset: Offset, timestamp: Timestamp },
+    Duplicate {
+        offset: Offset,
+        timestamp: Timestamp,
+    },
+    /// A duplicate whose offset is no longer known. While batches wait at a silent leader, the Java client sends any
+    /// number of later ones to the next leader, and only then repeats the first.
+    Forgotten {
+        below: Offset,
+    },
 }
 
 /// What a batch does to its producer's transaction, which begins at this offset.
@@ -103,16 +143,10 @@ impl Producers {
             Some(known) if epoch > known.standing.epoch => 0,
             Some(known) => {
                 let expected = known.batches[0].sequence_after(1);
-                let same = |stored: &&Stored| {
-                    (stored.first_sequence, stored.last_delta) == (sequence, batch.last_offset_delta())
-                };
                 if sequence != expected
-                    && let Some(original) = known.batches.iter().find(same)
+                    && let Some(repeated) = known.recognize(batch)
                 {
-                    return Ok(Sequenced::Duplicate {
-                        offset: original.offset,
-                        timestamp: original.timestamp,
-                    });
+                    return Ok(repeated);
                 }
                 expected
             }
@@ -160,13 +194,13 @@ impl Producers {
             },
             last_seen: now,
             batches: [stored; REMEMBERED_BATCHES],
+            forgotten: 0,
         });
         known.last_seen = now;
         if known.standing.epoch != epoch {
-            (known.standing.epoch, known.batches) = (epoch, [stored; REMEMBERED_BATCHES]);
+            (known.standing.epoch, known.batches, known.forgotten) = (epoch, [stored; REMEMBERED_BATCHES], 0);
         } else if !batch.is_control() {
-            known.batches.copy_within(..REMEMBERED_BATCHES - 1, 1);
-            known.batches[0] = stored;
+            known.remember(stored);
         }
 
         // A batch that compaction has emptied may have outlived the rest of its transaction.

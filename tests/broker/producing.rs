@@ -125,6 +125,11 @@ fn a_retry_gets_its_first_offset_even_after_a_restart() {
     send_the_first_five(&broker);
     assert_eq!(send(&broker, 6), Err(ErrorCode::OutOfOrderSequenceNumber));
     assert_eq!(send(&broker, 5), Ok(5));
+    assert_eq!(
+        send(&broker, 0),
+        Err(ErrorCode::DuplicateSequenceNumber),
+        "it is no longer among the last five"
+    );
     assert_eq!(broker.connect().values("t", 0), ["0", "1", "2", "3", "4", "5"]);
 }
 

@@ -25,9 +25,12 @@ def init_producer_id_in_every_version(s: Session) -> None:
 @case
 def the_last_five_batches_are_remembered(s: Session) -> None:
     topic, producer = s.topic(), new_producer(s)
-    for _ in ["first", "again"]:
+    for is_retry in (False, True):
         for sequence in range(0, 14, 2):
             write(s, topic, producer, sequence, 2)
+            if is_retry and sequence < 4:
+                difference = "A retry from before the last five batches gets DUPLICATE_SEQUENCE_NUMBER."
+                s.differs(difference, error_code=Error.DUPLICATE_SEQUENCE_NUMBER)
     fetch(s, topic)
 
 

@@ -396,13 +396,17 @@ fn producers_are_held_to_their_sequences_and_epochs() {
     assert_eq!(send(1, 0, 4), out_of_order, "a log that never held a record has forgotten nobody");
     (0..6).for_each(|nth| assert_eq!(send(1, 0, 2 * nth), new));
     assert_eq!(send(1, 0, 2), Ok(Sequenced::Duplicate { offset: Offset(2), timestamp: NOW }));
-    assert_eq!(send(1, 0, 0), out_of_order, "only five batches are remembered");
+    assert_eq!(send(1, 0, 0), Ok(Sequenced::Forgotten { below: Offset(2) }), "five have their offsets");
+    assert_eq!(send(1, 0, 1), out_of_order, "no batch had these bounds");
     assert_eq!(send(1, 0, 14), out_of_order);
     assert_eq!(send(1, 1, 12), out_of_order);
     assert_eq!(send(1, 1, 0), new);
     assert_eq!(send(1, 0, 12), Err(ErrorCode::InvalidProducerEpoch));
     assert_eq!(send(2, 0, i32::MAX), new);
     assert_eq!(send(2, 0, 1), new, "sequences wrap");
+    (1..7).for_each(|nth| assert_eq!(send(2, 0, 1 + 2 * nth), new));
+    assert_eq!(send(2, 0, i32::MAX), Ok(Sequenced::Forgotten { below: Offset(20) }));
+    assert_eq!(send(2, 0, i32::MAX - 2), out_of_order, "this came before its first batch here");
 }
 
 #[test]
