@@ -18,6 +18,7 @@ mod help;
 mod http;
 mod inspecting;
 mod layers;
+mod losses;
 mod membership;
 mod metrics;
 mod mirroring;
