@@ -80,7 +80,7 @@ fn run<F: Future + 'static>(cpu: Option<usize>, main: impl FnOnce() -> F) -> io:
 
 /// Keeps a read of the doorbell in the ring, so that ringing it ends the shard's sleep.
 async fn listen_to(doorbell: Arc<Doorbell>) {
-    let mut held = (Box::new([0u8; 8]), doorbell);
+    let mut held = (vec![0u8; 8], doorbell);
     loop {
         let read = opcode::Read::new(Fd(held.1.fd()), held.0.as_mut_ptr(), 8).build();
         // SAFETY: the operation owns the buffer and the descriptor.

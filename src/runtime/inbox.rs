@@ -40,7 +40,10 @@ impl Inbox {
     }
 
     /// Copies out what the kernel put in `buffer`, and offers that buffer again.
-    pub fn take(&mut self, buffer: u16, len: usize) -> BytesMut {
+    ///
+    /// # Safety
+    /// A completion must have named `buffer` since it was last taken.
+    pub unsafe fn take(&mut self, buffer: u16, len: usize) -> BytesMut {
         // SAFETY: the kernel leaves a buffer alone from its completion until it is offered again.
         let received =
             BytesMut::from(unsafe { &(&(*self.memory.as_ptr()).buffers[usize::from(buffer)])[..len] });
@@ -53,7 +56,7 @@ impl Inbox {
         let slot = usize::from(self.offered % BUFFERS);
         self.offered = self.offered.wrapping_add(1);
         // SAFETY: there are as many entries as buffers and this buffer is ours, so the kernel has read this entry.
-        // The tail is an aligned field of the first entry, and the kernel reads it only while this thread calls it.
+        // The tail is an aligned field of the first entry, which the setters leave alone and the kernel only reads.
         unsafe {
             let entry = &mut (*memory).entries[slot];
             entry.set_addr((&raw mut (*memory).buffers[usize::from(buffer)]) as u64);

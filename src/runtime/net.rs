@@ -123,10 +123,11 @@ impl Tcp {
             |part: &Bytes| libc::iovec { iov_base: part.as_ptr().cast_mut().cast(), iov_len: part.len() };
         let mut slices: Vec<_> = parts.iter().take(MAX_SLICES).map(slice).collect();
         // SAFETY: all zeros is a message with no address, data or control part.
-        let mut message: Box<libc::msghdr> = Box::new(unsafe { std::mem::zeroed() });
+        let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
         (message.msg_iov, message.msg_iovlen) = (slices.as_mut_ptr(), slices.len() as _);
+        let message = Rc::new(message);
         let flags = libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 };
-        let send = opcode::SendMsg::new(self.fd(), &raw const *message).flags(flags as u32).build();
+        let send = opcode::SendMsg::new(self.fd(), Rc::as_ptr(&message)).flags(flags as u32).build();
         let held = (std::mem::take(parts), slices, message, self.0.clone());
         // SAFETY: the operation owns the bytes, the slices, the message and the descriptor, all on the heap.
         let (completion, held) = unsafe { Op::submit(send, held) }.await;

@@ -114,12 +114,14 @@ impl Ring {
 
     /// Wakes the tasks whose operations have ended.
     pub fn reap(&self) {
+        // Declared first, so that what they held is dropped once the ring is no longer borrowed.
         let mut abandoned = Vec::new();
         let (mut uring, mut operations) = (self.uring.borrow_mut(), self.operations.borrow_mut());
         for entry in uring.completion().filter(|entry| entry.user_data() != UNTRACKED) {
             let (key, code) = (entry.user_data() as usize, entry.result());
-            let received = cqueue::buffer_select(entry.flags())
-                .map(|buffer| self.inbox.borrow_mut().take(buffer, code.max(0) as usize));
+            // SAFETY: the completion names the buffer, and is reaped once.
+            let take = |buffer| unsafe { self.inbox.borrow_mut().take(buffer, code.max(0) as usize) };
+            let received = cqueue::buffer_select(entry.flags()).map(take);
             match std::mem::replace(&mut operations[key], State::Done(Completion { code, received })) {
                 State::Running(waker) => waker.into_iter().for_each(Waker::wake),
                 held => abandoned.push((held, operations.remove(key))),
@@ -157,6 +159,7 @@ pub(super) struct Op<T: 'static> {
 impl<T> Op<T> {
     /// # Safety
     /// `held` must own every descriptor and all memory that `entry` names, and moving it must move none of that memory.
+    /// A `Box` will not do: moving one asserts that nothing else points into it.
     pub unsafe fn submit(entry: squeue::Entry, held: T) -> Self {
         let ring = RING.with(|ring| ring.get().expect("I/O runs on a shard").clone());
         let key = ring.operations.borrow_mut().insert(State::Running(None));

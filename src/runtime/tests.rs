@@ -79,6 +79,48 @@ fn an_abandoned_receive_lets_the_socket_close() {
     });
 }
 
+/// Gives up on a send that the kernel holds, since the socket is full. Its bytes are lent by `loans`.
+async fn abandon_a_send(socket: &Socket, loans: &Loans) {
+    loop {
+        let mut parts = vec![loans.lend(vec![0; 1 << 20].into())];
+        if timeout(Duration::from_millis(5), socket.send(&mut parts, false)).await.is_none() {
+            return;
+        }
+    }
+}
+
+#[test]
+fn the_bytes_of_an_abandoned_send_are_kept_until_the_kernel_lets_go() {
+    on_shard(|| async {
+        let ((socket, _peer), loans) = (connected(), Loans::new(1 << 20));
+        abandon_a_send(&socket, &loans).await;
+        assert_eq!(loans.left(), 0);
+        while loans.left() == 0 {
+            yield_now().await;
+        }
+    });
+}
+
+#[test]
+fn a_shard_that_ends_takes_back_all_that_the_kernel_holds() {
+    let loans = Arc::new(Loans::new(1 << 30));
+    let lender = loans.clone();
+    let mut peer = on_shard(|| async move {
+        let (socket, peer) = connected();
+        abandon_a_send(&socket, &lender).await;
+        let mut parts = vec![lender.lend(vec![0; 64 << 20].into())];
+        spawn(async move {
+            let send = async { while socket.send(&mut parts, false).await.is_ok() {} };
+            drop(join(socket.receive(), send).await);
+        });
+        sleep(Duration::from_millis(5)).await;
+        assert!(lender.left() < 1 << 30);
+        peer
+    });
+    assert_eq!(loans.left(), 1 << 30);
+    std::io::copy(&mut peer, &mut std::io::sink()).expect("the socket has been closed");
+}
+
 #[test]
 fn bytes_and_file_ranges_arrive_whole_through_a_full_socket() {
     on_shard(|| async {
