@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the Debian package, and prints its path. Needs debhelper.
+# Builds the Debian package, and prints its path. Needs debhelper, cargo and Python.
 #
 #   packaging/build-deb.sh [BINARY [OUTPUT_DIR]]
 #
@@ -20,6 +20,7 @@ fi
 install -D "$binary" "$scratch/source/penstock"
 cd "$scratch/source"
 cp -r "$root"/packaging/{debian,server.properties,supervisor.conf} "$root"/{README.md,CHANGELOG.md,docs,monitoring} .
+"$root/scripts/notices.py" > NOTICES
 ./penstock man --into man
 mkdir -p completions/{bash,fish,zsh}
 ./penstock completions bash > completions/bash/penstock

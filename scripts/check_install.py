@@ -89,6 +89,7 @@ def deb(trial: Trial) -> None:
     assert sh("systemd-analyze verify penstock.service 2>&1") == ""
     print(sh("systemd-analyze security --threshold=15 penstock.service").splitlines()[-1])
     sh(FETCH.format("http://127.0.0.1:9095/topics"), USER)
+    assert "glommio" in sh("zcat /usr/share/doc/penstock/NOTICES.gz")
     assert "--partitions" in sh("man penstock-topic-create", USER)
     assert not trial.debian.passes("ls /var/lib/penstock || cat /etc/penstock/server.properties", USER)
 
