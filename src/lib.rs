@@ -2,6 +2,9 @@
 //!
 //! The modules are listed in layers. Each uses only those above it; `docs/architecture.md` has the map.
 
+// The fuzzer is built with the tests' rigs, but without the tests that use most of them.
+#![cfg_attr(fuzzing, allow(unused))]
+
 // Words.
 pub mod config;
 pub mod metrics;
@@ -41,3 +44,6 @@ pub mod cli;
 pub mod console;
 pub mod host;
 pub mod node;
+
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;

@@ -3,6 +3,8 @@
 //! Each is a state machine over one partition of an internal topic, with no I/O or clock of its own.
 
 mod codec;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod pattern;
 mod records;
 mod timers;

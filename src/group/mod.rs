@@ -26,7 +26,7 @@ mod records;
 pub mod refuse;
 mod settings;
 mod state;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod tests;
 
 pub use self::protocols::{CONSUMER, parse_assignment, parse_subscription};
@@ -39,3 +39,5 @@ pub use offsets::{
 };
 pub use progress::Progress;
 pub use settings::{Assignor, Settings};
+#[cfg(any(test, fuzzing))]
+pub(crate) use tests::fuzz;

@@ -10,7 +10,7 @@ use crate::types::{NodeId, PartitionId, TopicId};
 impl Image {
     /// Replays the next record. One about a topic or a broker that does not exist has no effect.
     pub fn apply(&mut self, record: &Record) {
-        self.position += 1;
+        self.position = self.position.saturating_add(1);
         match record {
             Record::ClusterFounded { id, next_producer_id } => {
                 self.cluster_id = *id;
@@ -73,6 +73,10 @@ impl Image {
     }
 
     fn add_topic(&mut self, topic: &Arc<Topic>) {
+        // No controller writes such a record, and the indexes could not hold both topics.
+        if self.topics.contains_key(&topic.id) || self.by_name.contains_key(&topic.name) {
+            return;
+        }
         topic.partitions_by_id().for_each(|(id, partition)| self.tally.note(id, None, Some(partition)));
         self.by_name.insert(topic.name.clone(), topic.id);
         self.by_folded_name.insert(fold_separators(&topic.name), topic.id);

@@ -77,6 +77,16 @@ fn a_registration_bumps_the_epochs_of_just_the_partitions_that_the_broker_leads(
 }
 
 #[test]
+fn a_topic_whose_id_or_name_is_taken_is_not_made() {
+    let (id, other) = (TopicId::random(), TopicId::random());
+    let records = [created(id, "a", &[1]), created(id, "b", &[1]), created(other, "a", &[1])];
+    let mut image = Image::restore(u64::MAX, records);
+    assert_eq!(Vec::from_iter(image.topics().map(|topic| (topic.id, &*topic.name))), [(id, "a")]);
+    image.apply(&Record::TopicDeleted(id));
+    assert_eq!((image.topics().count(), image.replicas_on(NodeId(1))), (0, 0));
+}
+
+#[test]
 fn changes_are_exactly_the_topics_that_differ() {
     let images = history(1);
     let mut rng = fastrand::Rng::with_seed(2);

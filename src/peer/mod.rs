@@ -6,6 +6,8 @@
 mod calls;
 mod channel;
 mod frame;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod handshake;
 mod outgoing;
 mod pushes;

@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use bytes::BytesMut;
 use serde::{Deserialize, Serialize};
 
 use super::channel::{Channel, Frames};
@@ -14,7 +15,7 @@ use crate::types::{LeaderEpoch, PartitionId};
 
 /// The batches follow the table, in its order.
 #[derive(Serialize, Deserialize)]
-struct Table {
+pub(super) struct Table {
     position: u64,
     /// Each with the size of its batches.
     pushes: Vec<(PartitionId, LeaderEpoch, Push, usize)>,
@@ -56,7 +57,14 @@ impl Channel {
 
 impl Frames<'_> {
     pub async fn next_pushes(&mut self) -> io::Result<Pushes> {
-        let (Table { position, pushes }, mut bytes) = self.next().await?;
+        let (table, bytes) = self.next::<Table>().await?;
+        table.with_batches(bytes)
+    }
+}
+
+impl Table {
+    pub(super) fn with_batches(self, mut bytes: BytesMut) -> io::Result<Pushes> {
+        let Self { position, pushes } = self;
         let with_batches = |(id, epoch, push, size)| match size <= bytes.len() {
             true => Ok((id, Received { epoch, push, batches: bytes.split_to(size) })),
             false => Err(invalid("a frame holds fewer batches than it lists")),

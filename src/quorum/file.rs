@@ -24,7 +24,7 @@ use crate::wire::{checksum, extend_checksum};
 
 const MAGIC: &[u8; 8] = b"PENSMETA";
 const VERSION: u32 = 1;
-const HEADER_BYTES: usize = 24;
+pub(super) const HEADER_BYTES: usize = 24;
 
 /// Room that a log keeps allocated past its end, so that a node can restart and delete topics on a full disk.
 pub const RESERVE_BYTES: u64 = 1 << 20;
@@ -138,7 +138,7 @@ pub(super) fn header(version: u32, end: u64) -> Vec<u8> {
     header
 }
 
-fn frame_checksum(body: &[u8]) -> u32 {
+pub(super) fn frame_checksum(body: &[u8]) -> u32 {
     extend_checksum(checksum(&(body.len() as u64).to_be_bytes()), body)
 }
 
@@ -153,7 +153,7 @@ fn encode<T: Serialize>(frames: impl IntoIterator<Item = T>) -> io::Result<Vec<u
     Ok(bytes)
 }
 
-enum Fault {
+pub(super) enum Fault {
     Damaged(usize),
     Newer,
 }
@@ -168,7 +168,7 @@ impl Fault {
     }
 }
 
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(u64, Vec<T>), Fault> {
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(u64, Vec<T>), Fault> {
     let mut fields = bytes.get(MAGIC.len()..HEADER_BYTES).ok_or(Fault::Damaged(0))?;
     let (version, end) = (fields.get_u32(), fields.get_u64());
     if !bytes.starts_with(&header(version, end)) {

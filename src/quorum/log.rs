@@ -67,7 +67,8 @@ impl Contents {
                 LogFrame::Vote(vote) => contents.vote = Some(vote.raft()),
                 LogFrame::Purged(id) => contents.purged = Some(id.log_id()),
                 LogFrame::Entry(id, payload) => {
-                    let (entry, expected) = (payload.entry(id), contents.last().next_index());
+                    let expected = contents.last().map_or(0, |last| last.index.saturating_add(1));
+                    let entry = payload.entry(id);
                     if entry.log_id.index != expected {
                         return Err(damaged(&path, format!("entry {expected} is missing")));
                     }

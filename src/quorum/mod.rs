@@ -16,6 +16,8 @@ mod duties;
 mod election;
 mod errands;
 mod file;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod handle;
 mod inspect;
 mod links;

@@ -3,6 +3,8 @@
 mod acl_wire;
 mod certificates;
 mod filter;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod jwt;
 mod network;
 mod pem;

@@ -7,6 +7,8 @@ mod coordinators;
 mod couriers;
 mod errands;
 mod figures;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod maintenance;
 mod metadata;
 mod mirroring;

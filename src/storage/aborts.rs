@@ -17,7 +17,7 @@ use super::{Disk, Log, Store, sealed_file};
 use crate::types::{Offset, PartitionId, ProducerId};
 
 /// The fewest aborts that are worth a file, and the most that one holds.
-const PAGE_LEN: Range<usize> = if cfg!(test) { 3..8 } else { 256..4096 };
+const PAGE_LEN: Range<usize> = if cfg!(any(test, fuzzing)) { 3..8 } else { 256..4096 };
 
 const EXTENSION: &str = ".aborts";
 

@@ -34,7 +34,10 @@ impl Run {
 
     pub fn parse(name: &str) -> Option<Self> {
         let [number, shard, "of", shards] = name.split('-').collect::<Vec<_>>()[..] else { return None };
-        Some(Self { number: number.parse().ok()?, shard: shard.parse().ok()?, shards: shards.parse().ok()? })
+        // The number is also the upper half of a revision.
+        let number = number.parse::<u32>().ok()?.into();
+        let (shard, shards) = (shard.parse().ok()?, shards.parse().ok()?);
+        (shard < shards).then_some(Self { number, shard, shards })
     }
 }
 

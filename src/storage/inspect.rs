@@ -153,7 +153,9 @@ async fn verify_batches<D: Disk>(disk: &D, path: &Path, segment: &Summary, size:
         let header = batch.header();
         if !batch.crc_matches() {
             fault = "the batch's checksum does not match";
-        } else if header.base_offset() < end || header.next_offset() > segment.end {
+        } else if !(end..header.next_offset()).contains(&header.base_offset())
+            || header.next_offset() > segment.end
+        {
             // No checksum covers a batch's offset.
             fault = "the batch's offset is out of order";
         } else {

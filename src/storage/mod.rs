@@ -37,9 +37,9 @@ mod truncation;
 mod upkeep;
 mod writeback;
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) mod sim_disk;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) mod tests;
 
 pub use aborts::Abort;
@@ -57,3 +57,5 @@ pub use read_only_disk::ReadOnlyDisk;
 pub use recovery::{Share, recover};
 pub use retention::Retention;
 pub use store::Store;
+#[cfg(any(test, fuzzing))]
+pub(crate) use tests::fuzz;

@@ -198,6 +198,10 @@ impl<D: Disk> Store<D> {
                 }
             };
             (end.offset, end.position) = (last.next_offset, last.position + last.size);
+            if end.position <= start {
+                // No checksum covers a batch's length, and this one reaches over the batch that the read begins with.
+                return Err(self.damaged(&segment, over.position));
+            }
         }
         log.state.borrow_mut().remember(end);
 

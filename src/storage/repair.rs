@@ -67,6 +67,14 @@ impl Bounds {
 }
 
 impl SavedLog {
+    /// Whether it has the shape that reads and compaction rely on.
+    fn is_coherent(&self) -> bool {
+        let holds_its_index =
+            |it: &Summary| it.index.first_of_pages().iter().all(|page| page.position < it.size);
+        self.segments.is_sorted_by(|one, next| one.name < next.name)
+            && self.segments.iter().all(holds_its_index)
+    }
+
     fn note(&mut self, batch: Batch, now: Timestamp) {
         self.facts.note(batch, now, true);
         self.active().note(batch.header(), now);
@@ -170,6 +178,9 @@ impl<D: Disk> Repair<'_, D> {
         saved: &SavedLog,
         present: &BTreeSet<SegmentName>,
     ) -> io::Result<Option<String>> {
+        if !saved.is_coherent() {
+            return Ok(Some(format!("the checkpoint of partition {} contradicts itself", saved.id)));
+        }
         for (later, segment) in saved.segments.iter().rev().enumerate().rev().filter(|(_, it)| it.size > 0) {
             let path = segment.name.log(saved.id);
             if !present.contains(&segment.name) {
@@ -207,7 +218,7 @@ impl<D: Disk> Repair<'_, D> {
                 grown.push(path.clone());
                 let unread = log.active().size..size.try_into().unwrap_or(u32::MAX);
                 let take = |batch: Batch| {
-                    let is_sound = bounds.admit(log.facts.end, batch.header()) && batch.crc_matches();
+                    let is_sound = bounds.admit(log.facts.end, batch.header()) && batch.is_sound();
                     if is_sound {
                         log.note(batch, self.now);
                     }

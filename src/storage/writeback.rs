@@ -70,7 +70,8 @@ impl<D: Disk> Store<D> {
             let Stretch { segment, bytes } =
                 self.upkeep.work.until_some(|| writeback.due.borrow_mut().pop_front()).await;
             let is_active = |log: Rc<Log<D>>| Rc::ptr_eq(&segment, &log.state.borrow().active);
-            let growing = !self.space.full.get() && self.existing_log(segment.partition).is_some_and(is_active);
+            let growing =
+                !self.space.full.get() && self.existing_log(segment.partition).is_some_and(is_active);
             // It waits while the disk's queue is full. If the pages cannot be written, the sync that needs them says so.
             drop(self.files.write_back(&segment, bytes.end, growing).await);
             writeback.note_taken(bytes.len() as u64, Instant::now());

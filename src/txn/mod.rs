@@ -14,7 +14,7 @@ mod describe;
 mod record;
 mod requests;
 mod state;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod tests;
 
 use std::time::Duration;
@@ -23,6 +23,8 @@ pub use coordinator::{Coordinator, Ending, Loader};
 pub use describe::Filter;
 pub use requests::{Answer, Denial, check_id};
 pub use state::Partitions;
+#[cfg(any(test, fuzzing))]
+pub(crate) use tests::fuzz;
 
 use crate::config::{self, BrokerConfig};
 

@@ -7,12 +7,14 @@ mod admit;
 pub mod batch;
 pub mod compression;
 pub mod fetch;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod message;
 pub mod produce;
 mod reader;
 mod reply;
 #[cfg(test)]
-mod testing;
+pub(crate) mod testing;
 mod topic;
 mod varint;
 

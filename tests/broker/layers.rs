@@ -15,6 +15,7 @@ const ORDER: &[&str] = &[
     "client", "partition", "peer", "quorum",
     "shard", "mirror", "api", "server",
     "console", "bench", "host", "node", "cli",
+    "fuzzing",
 ];
 
 /// Each source file's top module, its path, and its code without comments.

@@ -85,7 +85,7 @@ pub struct Offsets {
     pending_topics: Map<ProducerId, Set<Name>>,
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl PartialEq for Offsets {
     fn eq(&self, other: &Self) -> bool {
         (&self.topics, self.count) == (&other.topics, other.count)

@@ -4,7 +4,7 @@ use crate::coordination::{BadRecord, Replay, own, partition_for};
 use crate::group::Loader;
 
 /// Leaves a record of every type in the log.
-fn busy_rig() -> Rig {
+pub fn busy_rig() -> Rig {
     let mut rig = Rig::new();
     rig.commit(9, commit("t", &[(1, 42)]));
     rig.commit(4, commit("t", &[(2, 43)]).with_retention_time_ms(1000));

@@ -4,6 +4,7 @@ mod classic;
 mod clients;
 mod consumer;
 mod formats;
+pub(crate) mod fuzz;
 mod migration;
 mod offsets;
 mod requests;

@@ -85,7 +85,7 @@ impl<V: Visitor> Scan<V> {
             }
             let (base, next) = (header.base_offset(), header.next_offset());
             let follows = base == cursor.offset || (cursor.offset..cursor.dense_from).contains(&base);
-            (follows && base < next && next <= cursor.segment_end && batch.crc_matches()).then_some(())?;
+            (follows && next <= cursor.segment_end && batch.is_sound()).then_some(())?;
             self.visitor.visit(batch, &mut cursor.scratch).ok()?;
             spent += cost(header);
             cursor.unread.start += header.size();

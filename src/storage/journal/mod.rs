@@ -8,5 +8,7 @@ mod round;
 mod writer;
 
 pub use reader::{Surveyed, read_journal, survey};
+#[cfg(any(test, fuzzing))]
+pub use round::reseal_rounds;
 pub use round::{Entry, EntryKind, RoundBuilder};
 pub use writer::{Journal, JournalFile};

@@ -64,7 +64,7 @@ pub async fn read_journal<D: Disk>(
         replay.files.push((disk.show(path), bytes));
     }
 
-    let unbroken = (from..).map_while(|sequence| found.get(&sequence));
+    let unbroken = (from..u64::MAX).map_while(|sequence| found.get(&sequence));
     replay.rounds = unbroken.map(|&(file, position, _)| (file, position)).collect();
     let missing = from + replay.rounds.len() as u64;
     if missing >= replay.synced_below {

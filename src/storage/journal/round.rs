@@ -60,7 +60,7 @@ fn extend_checksum(crc: u32, batch: &[u8]) -> u32 {
 }
 
 fn checksum_of_whole(bytes: &[u8]) -> Option<u32> {
-    let whole = wire::batches(bytes).take_while(|batch| batch.crc_matches()).map(wire::Batch::bytes);
+    let whole = wire::batches(bytes).take_while(|batch| batch.is_sound()).map(wire::Batch::bytes);
     let (len, crc) = whole.fold((0, 0), |(len, crc), batch| (len + batch.len(), extend_checksum(crc, batch)));
     (len == bytes.len()).then_some(crc)
 }
@@ -207,5 +207,28 @@ impl<'a> Round<'a> {
             });
             Entry { kind, partition, follows, end, watermark, position: before_batches + start, batches }
         })
+    }
+}
+
+/// Gives the rounds at the start of `bytes` this generation and right checksums, whatever else they hold.
+#[cfg(any(test, fuzzing))]
+pub fn reseal_rounds(mut bytes: &mut [u8], generation: u64) {
+    while let Some((_, table_len, batches_len)) = peek(bytes)
+        && let Some(head) = bytes.split_off_mut(..HEADER_LEN + table_len)
+    {
+        let mut batches = bytes.split_off_mut(..batches_len.min(bytes.len())).unwrap();
+        for entry in head[HEADER_LEN..].chunks_exact_mut(ENTRY_LEN) {
+            let len = (&entry[ENTRY_LEN - 8..]).get_u32() as usize;
+            let Some(own) = batches.split_off_mut(..len) else { break };
+            wire::fuzz::reseal(own);
+            let crc = match entry[0] == EntryKind::Append as u8 {
+                true => wire::batches(own).map(wire::Batch::bytes).fold(0, extend_checksum),
+                false => checksum(own),
+            };
+            (&mut entry[ENTRY_LEN - 4..]).put_u32(crc);
+        }
+        (&mut head[CHECKED_FROM..]).put_u64(generation);
+        let crc = checksum(&head[CHECKED_FROM..]);
+        (&mut head[MAGIC.len()..]).put_u32(crc);
     }
 }

@@ -1,6 +1,9 @@
 //! Storage on the simulated disk. The limits are tiny, so that a few kilobytes reach every path.
 
+mod bad_files;
+#[cfg(test)]
 mod compaction;
+pub(crate) mod fuzz;
 mod power_loss;
 mod reading;
 mod scenarios;
@@ -22,7 +25,7 @@ use super::*;
 use crate::types::{LeaderEpoch, Offset, PartitionId, ProducerId, Timestamp, TopicId};
 use crate::wire::{BatchBuilder, Codec, Header, Scratch, batches, stamp};
 
-pub(super) const NOW: Timestamp = Timestamp(1_700_000_000_000);
+pub(crate) const NOW: Timestamp = Timestamp(1_700_000_000_000);
 const SMALL: usize = 100;
 const LARGE: usize = 3000;
 
@@ -42,7 +45,7 @@ const LIMITS: Limits = Limits {
 const ROLLING: Rolling = Rolling { bytes: 10_000, age: Duration::from_secs(3600) };
 
 /// Polls until `future` ends. Unlike an executor that parks, it turns a lost wake-up into a failure.
-pub(super) fn block_on<T>(future: impl Future<Output = T>) -> T {
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     struct Woken(std::sync::atomic::AtomicBool);
     impl std::task::Wake for Woken {
         fn wake(self: std::sync::Arc<Self>) {
@@ -72,12 +75,12 @@ pub(crate) fn seeds(usual: std::ops::Range<u64>) -> impl Iterator<Item = u64> {
     asked.unwrap_or(usual).inspect(|seed| println!("seed {seed}"))
 }
 
-pub(super) fn partition(index: i32) -> PartitionId {
+pub(crate) fn partition(index: i32) -> PartitionId {
     PartitionId { topic: TopicId(Uuid::from_u128(7)), index }
 }
 
 /// One shard's store, recovered from a disk.
-pub(super) struct Node {
+pub(crate) struct Node {
     pub disk: SimDisk,
     pub store: Store<SimDisk>,
     pub rolling: Rolling,

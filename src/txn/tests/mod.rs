@@ -1,4 +1,5 @@
 //! Stories for each behaviour of the coordinator.
 
+pub(crate) mod fuzz;
 mod rig;
 mod stories;

@@ -63,6 +63,13 @@ impl<'a> Batch<'a> {
         self.header.crc() == header::compute_crc(self.bytes)
     }
 
+    /// Whether a log may take it at the offsets that it names: there are some, and it matches its CRC.
+    #[inline]
+    pub fn is_sound(self) -> bool {
+        let (base, next) = (self.header.base_offset(), self.header.next_offset());
+        Offset(0) <= base && base < next && next < Offset::MAX && self.crc_matches()
+    }
+
     /// The records, decompressed into `scratch` if need be. The CRC is not checked.
     pub fn records<'s>(self, scratch: &'s mut Scratch) -> Result<Records<'s>, BatchError>
     where
@@ -90,8 +97,8 @@ pub fn batches(mut bytes: &[u8]) -> impl Iterator<Item = Batch<'_>> + Clone {
 /// CRC, at offsets that rise from there. There may be gaps.
 pub fn sound_len(bytes: &[u8], mut end: Offset) -> usize {
     let is_sound = |batch: &Batch| {
-        let (base, next) = (batch.header.base_offset(), batch.header.next_offset());
-        std::mem::replace(&mut end, next) <= base && base < next && next < Offset::MAX && batch.crc_matches()
+        std::mem::replace(&mut end, batch.header.next_offset()) <= batch.header.base_offset()
+            && batch.is_sound()
     };
     batches(bytes).take_while(is_sound).map(|batch| batch.bytes.len()).sum()
 }

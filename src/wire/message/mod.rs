@@ -3,6 +3,8 @@
 //! A frame is a 4-byte length and then that many bytes. Requests are given here without the length, and replies
 //! leave with it.
 
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod metered;
 #[cfg(test)]
 mod tests;
