@@ -62,6 +62,7 @@ fn a_restored_job_may_commit_again_under_the_old_protocol() {
         let successor = rig.begin(V2);
         assert_eq!(rig.end(producer, Old, Commit), refused(ProducerFenced));
         rig.end(successor, V2, Commit).unwrap();
+        rig.mark();
         assert_eq!(rig.end(producer, Old, Commit), refused(ProducerFenced));
     }
 }
