@@ -119,7 +119,7 @@ fn check_pushes(input: &[u8]) -> bool {
             message::<Answer>(&postcard::to_stdvec(&Answer { reports, pause: None }).unwrap()).unwrap();
         }
         store.request_sync(&log);
-        store.redeem(store.ticket(true)).await;
+        store.progress().until(|| log.synced() >= log.end()).await;
         Some(read_all(&store, &log).await.unwrap())
     };
     let held = match block_on(select(pin!(follow), pin!(store.run()))) {

@@ -133,11 +133,12 @@ impl Node {
         self.start(world);
     }
 
-    /// Whether the node has files of a partition that is not among these.
+    /// Whether the node has files of a partition that is not among these. Damaged copies stay for the operator.
     pub fn keeps_strays(&self, partitions: &[PartitionId]) -> bool {
         let folders = Vec::from_iter(partitions.iter().map(|id| Path::new(PARTITIONS).join(id.to_string())));
         let disks = self.disks.borrow();
-        disks.iter().flat_map(|(_, disk)| disk.files_in(PARTITIONS.as_ref())).any(|it| !folders.contains(&it))
+        let mut found = disks.iter().flat_map(|(_, disk)| disk.files_in(PARTITIONS.as_ref()));
+        found.any(|it| it.extension().is_none() && !folders.contains(&it))
     }
 
     /// Hands over, and ends with all on disk.

@@ -257,7 +257,7 @@ async fn work(node: &Node) {
             drop(store.readable(log, from..log.watermark()).await);
             drop(store.batch_at_time(log, from, Timestamp(NOW.0 + 3)).await);
         }
-        drop((store.first_batch(log).await, store.latest_timestamp(log).await));
+        drop((store.restart_point(log, Offset(0)).await, store.latest_timestamp(log).await));
         drop((store.aborts(log, log.start()..log.end()).await, log.producers()));
 
         let batch = sample(log.end(), Codec::None, Some(ProducerId(7)));
@@ -266,7 +266,7 @@ async fn work(node: &Node) {
         store.append(log, Append { batch, rolling: SHORT_SEGMENTS, now: NOW });
         log.set_ceiling(Offset::MAX);
         store.request_sync(log);
-        store.redeem(store.ticket(true)).await;
+        store.progress().until(|| log.synced() >= log.end()).await;
 
         let policy = Compaction {
             rolling: SHORT_SEGMENTS,
