@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 use std::path::Path;
 use std::pin::pin;
 use std::rc::Rc;
@@ -223,11 +224,10 @@ impl Node {
                 for partition in replicas.all() {
                     expire(&world, &partition);
                     if let Some(policy) = partition.compaction() {
-                        partition
-                            .store
-                            .compact(&partition.log, &policy, 1 << 16, executor.wall())
-                            .await
-                            .unwrap();
+                        let pass = partition.store.compact(&partition.log, &policy, 1 << 16, executor.wall());
+                        if let Err(error) = pass.await {
+                            assert_eq!(error.kind(), ErrorKind::StorageFull, "{error}");
+                        }
                     }
                 }
             }

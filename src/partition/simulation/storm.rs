@@ -30,20 +30,21 @@ impl<'a> Storm<'a> {
 
     pub fn rage(mut self) {
         // A transaction needs four partitions, so only storms that relent leave many to disturb.
-        let relents = self.rng.bool();
+        let relents = self.rng.u32(..3) == 0;
         self.replace_topic();
         for _ in 0..STRIKES {
-            self.pause();
+            self.pause(if relents { 45 } else { 30 });
             self.strike();
-            if relents && self.rng.bool() {
-                self.pause();
+            if relents && self.rng.u32(..3) > 0 {
+                self.pause(35);
                 self.world.end_faults();
             }
         }
     }
 
-    fn pause(&mut self) {
-        self.world.run_for(millis(self.rng.u64(..30).pow(2)));
+    /// For up to the square of `root` in milliseconds, so that short pauses are common.
+    fn pause(&mut self, root: u64) {
+        self.world.run_for(millis(self.rng.u64(..root).pow(2)));
     }
 
     fn strike(&mut self) {
