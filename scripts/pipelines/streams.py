@@ -38,9 +38,9 @@ def run(stage: Stage) -> object:
 
     stage.feed(customers, (Record(*each) for each in CUSTOMERS.items()))
     feed(1)
-    job = stage.start(
-        "streams", java("streams", "Sales", stage.address, stage.prefix, state, flags=SIMPLE_LOG)
-    )
+    # 100 ms is the default. A longer transaction is likelier to be open when the kills come.
+    arguments = (stage.address, stage.prefix, state, "1000" if stage.kills else "100")
+    job = stage.start("streams", java("streams", "Sales", *arguments, flags=SIMPLE_LOG))
     await_totals(PART)
     feed(2)
     if stage.kills:

@@ -16,7 +16,7 @@ import org.apache.kafka.streams.processor.StateRestoreListener;
 /**
  * Joins orders with their customers, and keeps the count and the sum of each region's sales, exactly once.
  *
- * <p>Arguments: the brokers, a prefix for all names, and a folder for the state.
+ * <p>Arguments: the brokers, a prefix for all names, a folder for the state, and the milliseconds between commits.
  */
 public final class Sales {
     private Sales() {}
@@ -63,6 +63,7 @@ public final class Sales {
         settings.put(StreamsConfig.APPLICATION_ID_CONFIG, prefix + "sales");
         settings.put(StreamsConfig.STATE_DIR_CONFIG, arguments[2]);
         settings.put(StreamsConfig.PROCESSING_GUARANTEE_CONFIG, StreamsConfig.EXACTLY_ONCE_V2);
+        settings.put(StreamsConfig.COMMIT_INTERVAL_MS_CONFIG, arguments[3]);
         settings.put(StreamsConfig.DEFAULT_KEY_SERDE_CLASS_CONFIG, Serdes.StringSerde.class);
         settings.put(StreamsConfig.DEFAULT_VALUE_SERDE_CLASS_CONFIG, Serdes.StringSerde.class);
         // Without a cache every update is written, so that one which is lost or repeated shows.
