@@ -14,7 +14,8 @@ import time
 
 import mfusepy
 
-SECTOR = 512
+SECTOR = 4096
+"""Written whole or not at all. XFS cannot recover from a torn block of its own metadata."""
 EARLY_SHARE = 0.25
 FLUSH_SECONDS = 0.001
 
@@ -41,7 +42,7 @@ class Drive(mfusepy.Operations):  # type: ignore[misc]
         self._cached[offset:end] = data
         self._unflushed.append((offset, end))
         if random.random() < EARLY_SHARE:
-            self._store(*sorted(random.choices(range(offset, end + 1, SECTOR), k=2)))
+            self._store(*sorted(random.choices(range(offset - offset % SECTOR, end + SECTOR, SECTOR), k=2)))
         return len(data)
 
     def fsync(self, path: str, datasync: int, fh: int) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka.admin import OffsetSpec
 
 from endurance.clients import TIMEOUT, Clients, create_topic, flush, must_succeed, read_all
 from endurance.crew import Job
@@ -44,6 +45,7 @@ class Records:
     def __init__(self, clients: Clients, tally: collections.Counter[str], shape: Shape) -> None:
         self._shape, self._tally, self._numbers = shape, tally, itertools.count()
         settings = {"internal.segment.bytes": shape.kept_bytes // 2, "retention.bytes": shape.kept_bytes}
+        self._clients = clients
         create_topic(clients.admin(), shape.topic, shape.partitions, settings)
         self._producers = {
             b"synced": clients.producer({"enable.idempotence": True}),
@@ -75,10 +77,18 @@ class Records:
             )
 
     def check(self, reader: Consumer) -> None:
-        for partition, log in enumerate(read_all(reader, self._shape.topic, self._shape.partitions)):
-            # Asked after reading, since retention goes on.
-            start, end = reader.get_watermark_offsets(TopicPartition(self._shape.topic, partition), TIMEOUT)
+        logs = read_all(reader, self._shape.topic, self._shape.partitions)
+        # Asked after reading, since retention goes on.
+        starts, ends = self._offsets(OffsetSpec.earliest()), self._offsets(OffsetSpec.latest())
+        for partition, (log, start, end) in enumerate(zip(logs, starts, ends, strict=True)):
             self._check_log(partition, [it for it in log if (it.offset() or 0) >= start], range(start, end))
+
+    def _offsets(self, which: OffsetSpec) -> list[int]:
+        partitions = [TopicPartition(self._shape.topic, each) for each in range(self._shape.partitions)]
+        # An older client would ask with the leader epochs from before the restart.
+        admin = self._clients.admin()
+        answers = admin.list_offsets(dict.fromkeys(partitions, which))
+        return [answers[partition].result(TIMEOUT).offset for partition in partitions]
 
     def _check_log(self, partition: int, log: Sequence[Message], offsets: range) -> None:
         where = f"{self._shape.topic}-{partition}"
