@@ -25,12 +25,12 @@ const READ_AHEAD: usize = 256 << 10;
 /// Twice what clients send at most, unless they are told otherwise.
 const HUGE_FRAME: usize = 2 << 20;
 
-/// A frame that pauses for this long loses its connection, if others are waiting for memory.
-const STALL: Duration = Duration::from_secs(2);
-
 /// A frame that has begun must never pause for this long, and after this long must keep up the rate.
 const PATIENCE: Duration = Duration::from_secs(30);
 const MIN_BYTES_PER_SECOND: u64 = 16 << 10;
+
+/// The patience for a frame that holds memory which others are waiting for.
+const STALL: Duration = Duration::from_secs(2);
 
 pub struct Frame {
     pub bytes: BytesMut,
@@ -178,14 +178,16 @@ impl<'a> Frames<'a> {
     /// Waits for more bytes of a frame, and says how many have come.
     async fn arrival(&self, size: usize, began: Instant) -> Result<usize, Closed> {
         let earned = Duration::from_secs(self.buffer.len() as u64 / MIN_BYTES_PER_SECOND);
-        let deadline = Instant::now().min(began + earned) + PATIENCE;
-        let mut arrived = pin!(self.socket.arrived());
+        let due = Instant::now().min(began + earned);
+        let (mut arrived, mut next_look) = (pin!(self.socket.arrived()), due + STALL);
         loop {
-            match timeout_at(deadline.min(Instant::now() + STALL), &mut arrived).await {
+            match timeout_at(next_look.min(due + PATIENCE), &mut arrived).await {
                 Some(count) => return Ok(count?),
-                None if Instant::now() >= deadline => return Err(Closed::SlowFrame),
-                None if self.allowance.for_size(size).has_waiters() => return Err(Closed::StalledFrame),
-                None => {}
+                None if Instant::now() >= due + PATIENCE => return Err(Closed::SlowFrame),
+                None if self.admitted && self.allowance.for_size(size).has_waiters() => {
+                    return Err(Closed::StalledFrame);
+                }
+                None => next_look = Instant::now() + STALL,
             }
         }
     }

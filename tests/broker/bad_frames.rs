@@ -1,7 +1,7 @@
 //! A client that misbehaves costs its own connection, and bounded memory.
 
 use std::io::{ErrorKind, Write};
-use std::net::Shutdown;
+use std::net::{Shutdown, TcpStream};
 
 use kafka_protocol::messages::{ApiVersionsRequest, FetchRequest, MetadataRequest, ProduceRequest};
 
@@ -167,6 +167,17 @@ fn frames_that_stop_halfway_make_way_for_others() {
     offer(&mut senders, &frame[..MIB / 2], &mut bystander);
     assert_unharmed(&broker, &mut bystander);
     assert!(broker.log().contains("stopped halfway"));
+}
+
+#[test]
+fn frames_that_trickle_make_way_for_others() {
+    let (broker, mut bystander) = with_bystander();
+    let mut senders: Vec<_> = (0..120).map(|_| TcpStream::connect(broker.address).unwrap()).collect();
+    senders.iter_mut().for_each(|sender| sender.write_all(&(MIB as u32).to_be_bytes()).unwrap());
+    wait_until("a sender is closed", || senders.iter_mut().any(|sender| sender.write_all(&[0]).is_err()));
+    wait_until("the broker says why", || broker.log().contains("stopped halfway"));
+    drop(senders);
+    assert_unharmed(&broker, &mut bystander);
 }
 
 #[test]
