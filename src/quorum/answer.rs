@@ -7,6 +7,7 @@ use std::time::Duration;
 use openraft::raft::{AppendEntriesRequest, AppendError, VoteRequest, VoteResponse};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
+use uuid::Uuid;
 
 use super::Voter;
 use super::control::Control;
@@ -30,8 +31,8 @@ pub struct Arrival {
 #[derive(Default)]
 pub struct Callers {
     accepted: u64,
-    /// The newest on which each member has spoken. It has given up the earlier ones, but for that of its beats.
-    newest: BTreeMap<NodeId, u64>,
+    /// The newest on which each member has spoken. That run has given up its earlier ones, but for that of its beats.
+    newest: BTreeMap<NodeId, (Uuid, u64)>,
 }
 
 impl Control {
@@ -76,9 +77,12 @@ impl Control {
     fn is_overtaken(&self, other: &Hello, connection: u64) -> bool {
         let is_member = self.membership().get_node(&Voter::from(other)).is_some();
         let mut callers = self.callers.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_overtaken = callers.newest.get(&other.node).is_some_and(|&newest| newest > connection);
+        let is_overtaken = callers
+            .newest
+            .get(&other.node)
+            .is_some_and(|&(run, newest)| run == other.run && newest > connection);
         if is_member && !is_overtaken {
-            callers.newest.insert(other.node, connection);
+            callers.newest.insert(other.node, (other.run, connection));
         }
         is_overtaken
     }
