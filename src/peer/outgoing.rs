@@ -42,7 +42,8 @@ impl Outgoing {
         else {
             return socket.send(&mut self.parts, self.range.is_some()).await;
         };
-        let sent = socket.send_file(file, *position, *len).await?;
+        // Boxed, or every idle connection would carry its state.
+        let sent = Box::pin(socket.send_file(file, *position, *len)).await?;
         (*position, *len) = (*position + sent, *len - sent);
         self.range.take_if(|range| range.len == 0);
         Ok(())
