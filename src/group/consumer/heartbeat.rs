@@ -22,6 +22,10 @@ const PAUSE: i32 = -2;
 /// How soon members are called back while their group is changing.
 const BRISK_INTERVAL: Duration = Duration::from_millis(500);
 
+/// A member that has not confirmed its assignment in this time is told again. librdkafka gives up on a reply after one
+/// interval, and does not ask for what it has missed.
+const REMINDER: Duration = Duration::from_secs(1);
+
 /// Checks all that can be checked before the group is made or converted.
 pub fn check_heartbeat(
     turn: &Turn,
@@ -111,6 +115,7 @@ impl Consumer {
         self.enrol(turn, &id, predecessor.as_ref(), updated(base, caller, request))?;
         let changed = self.reconcile(turn, &id, owned.as_deref());
         self.renew_session(turn, &id);
+        let tells = self.must_tell(turn, &id, changed, owned.as_deref());
 
         // A client sends every field when it joins, and after an error or a timeout, when it may have missed a reply.
         let subscribes = request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
@@ -121,8 +126,22 @@ impl Consumer {
             .with_heartbeat_interval_ms(
                 self.interval(turn, current).as_millis().try_into().unwrap_or(i32::MAX),
             )
-            .with_assignment((changed || full).then(|| assignment(&current.assigned)))
+            .with_assignment((tells || full).then(|| assignment(&current.assigned)))
             .with_member_id(Some(id)))
+    }
+
+    /// Whether the member's assignment has `changed`, or the reply that said so seems to be lost.
+    fn must_tell(&mut self, turn: &Turn, id: &Name, changed: bool, owned: Option<&[PartitionId]>) -> bool {
+        let assigned = &self.members[id].current.assigned;
+        let confirms = |owned: &[PartitionId]| {
+            owned.len() == assigned.len() && owned.iter().all(|partition| assigned.contains_key(partition))
+        };
+        if owned.is_some_and(confirms) {
+            self.unconfirmed.remove(id);
+        } else if changed {
+            self.unconfirmed.insert(id.clone(), turn.now.instant);
+        }
+        changed || self.unconfirmed.get(id).is_some_and(|&told| turn.now.instant >= told + REMINDER)
     }
 
     /// The member that had this instance id before. It must have left, unless it is a classic one, which never does.

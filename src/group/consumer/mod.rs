@@ -69,6 +69,8 @@ pub struct Consumer {
     /// The version of the topics that the target was last checked against.
     topics_seen: Option<u64>,
     changed_at: Option<Instant>,
+    /// The members that have not yet reported their assignments as their own, and when they were told.
+    unconfirmed: HashMap<Name, Instant>,
     timers: Timers<Timer>,
 }
 
@@ -119,6 +121,9 @@ impl Consumer {
         for id in self.members.keys().cloned().collect::<Vec<_>>() {
             self.renew_session(turn, &id);
             self.time_revocation(turn, &id);
+            if self.members[&id].current.progress != Progress::Stable {
+                self.unconfirmed.insert(id, turn.now.instant);
+            }
         }
     }
 
@@ -209,6 +214,7 @@ impl Consumer {
         self.write(turn, Change::Profile(id.clone(), None));
         self.timers.cancel(Timer::Session(id.clone()));
         self.timers.cancel(Timer::Rebalance(id.clone()));
+        self.unconfirmed.remove(id);
     }
 
     /// Moves a member one step towards its target. Returns whether its assignment changed.

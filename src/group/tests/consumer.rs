@@ -69,6 +69,20 @@ fn a_member_that_missed_a_reply_goes_on_but_any_other_wrong_epoch_is_fenced() {
 }
 
 #[test]
+fn an_assignment_is_repeated_until_the_member_confirms_it() {
+    let (mut rig, t) = handover();
+    rig.pass(1000);
+    assert_eq!(assigned(&rig.beat(beat_owning("a", 1, &t))).unwrap(), t[..2]);
+    rig.beat(beat_owning("a", 1, &t[..2]));
+    assert_eq!(assigned(&rig.beat(beat("b", 2))).unwrap(), t[2..]);
+    rig.pass(1000);
+    assert_eq!(assigned(&rig.beat(beat("b", 2))).unwrap(), t[2..]);
+    for settled in [beat("a", 2), beat_owning("b", 2, &t[2..]), beat("b", 2)] {
+        assert_eq!(assigned(&rig.beat(settled)), None);
+    }
+}
+
+#[test]
 fn an_old_epoch_commits_only_partitions_that_were_held_since() {
     let (mut rig, t) = handover();
     rig.beat(beat_owning("a", 1, &t[..2]));
