@@ -71,7 +71,8 @@ class Transcript:
         self.steps.append(Step(f"{where} {api}".strip(), dict(self._flatten("", "", reply, ordered))))
 
     def alias(self, name: str, value: Any) -> Any:
-        if name not in ID_KINDS or value in NOT_IDS:
+        is_first_producer = name == "producer_id" and value == 0
+        if name not in ID_KINDS or (value in NOT_IDS and not is_first_producer):
             return value
         known = self._aliases[ID_KINDS[name]]
         return known.setdefault(value, f"{ID_KINDS[name]} {len(known) + 1}")
@@ -81,7 +82,10 @@ class Transcript:
             value = read_batches(value)
         if isinstance(value, dict):
             for key, inner in value.items():
-                if key not in DROPPED:
+                if key == "producer_id" and inner == 0 and value.get("error_code"):
+                    # Beside an error, 0 is the field's default and not the first producer.
+                    yield f"{path}/{key}", inner
+                elif key not in DROPPED:
                     yield from self._flatten(f"{path}/{key}", key, inner, ordered)
         elif isinstance(value, list) and value and isinstance(value[0], dict):
             items = value if ordered or name in ORDERED_LISTS else sorted(value, key=self._sort_key)
