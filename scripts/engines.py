@@ -15,7 +15,7 @@ from confluent_kafka import KafkaException
 
 import migration
 import pipelines
-from harness import Cluster, HarnessError, run_script
+from harness import Cluster, HarnessError, penstock_binary, run_script
 from pipelines.stage import Stage
 
 
@@ -55,7 +55,8 @@ def run_example(name: str, options: argparse.Namespace) -> None:
     if options.build:
         return
     for kills in [options.kills] if options.plain or options.kills or options.brokers else [False, True]:
-        output, seconds = perform(name, options.brokers or Cluster.of_penstock(), kills, options.logs)
+        cluster = options.brokers or Cluster.of_penstock(binary=penstock_binary(release=options.kafka))
+        output, seconds = perform(name, cluster, kills, options.logs)
         if options.kafka and example.COMPARED_WITH_KAFKA:
             kafka = Cluster.of_kafka({"min.insync.replicas": "2"})
             expected, kafka_seconds = perform(name, kafka, kills, options.logs)

@@ -29,10 +29,8 @@ def classpath(example: str) -> str:
     return f"{target}/classes:{target}/dependency/*"
 
 
-def java(
-    example: str, main: str, *arguments: str | Path, flags: Sequence[str] = (), below: int = 1000
-) -> list[str | Path]:
-    """The command for a `Job`. `below` is the first release of Java that the engine does not run on."""
+def java(example: str, main: str, *arguments: str | Path, flags: Sequence[str] = ()) -> list[str | Path]:
+    """The command for a `Job`."""
     # Engines unpack native libraries, which a killed JVM leaves behind. A job runs in the stage's folder.
     shared = [*TOOL_FLAGS, *COMMON_FLAGS, "-Djava.io.tmpdir=."]
-    return [newest_java(below), *shared, *flags, "-cp", classpath(example), main, *arguments]
+    return [newest_java(), *shared, *flags, "-cp", classpath(example), main, *arguments]

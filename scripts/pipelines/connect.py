@@ -8,13 +8,15 @@ from harness import free_port
 from harness.broker import LOOPBACK
 from pipelines.build import SIMPLE_LOG, classpath, java
 from pipelines.job import Job
-from pipelines.stage import Stage
+from pipelines.stage import Input, Stage, append_lines
 
 COMPARED_WITH_KAFKA = False
 MAIN = "org.apache.kafka.connect.cli.ConnectDistributed"
-# The input comes in five parts of this size.
+# The size of a burst of input.
 PART = 5000
 LINES = [f"line {number}" for number in range(5 * PART)]
+# The workers are on this machine, whatever `http_proxy` says.
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def install() -> object:
@@ -26,7 +28,7 @@ def call(worker: str, path: str, body: bytes | None = None) -> Any:
     request = urllib.request.Request(f"http://{worker}/{path}", body, method="PUT" if body else "GET")
     request.add_header("Content-Type", "application/json")
     try:
-        with urllib.request.urlopen(request, timeout=100) as reply:
+        with DIRECT.open(request, timeout=100) as reply:
             return json.load(reply)
     except OSError:
         return None
@@ -40,20 +42,15 @@ def start_worker(stage: Stage) -> tuple[str, Job]:
 
 
 def run(stage: Stage) -> object:
-    source, sink, topic = stage.folder / "input.txt", stage.folder / "output.txt", f"{stage.prefix}lines"
+    source = Input(LINES, lambda lines: append_lines(stage.folder / "input.txt", lines))
+    sink, topic = stage.folder / "output.txt", f"{stage.prefix}lines"
     sink.touch()
-
-    def feed(part: int) -> None:
-        with source.open("a") as file:
-            file.writelines(f"{line}\n" for line in LINES[(part - 1) * PART : part * PART])
 
     def copied() -> list[str]:
         return sink.read_text().splitlines()
 
-    def await_copy(parts: int) -> None:
-        stage.wait(
-            lambda: set(copied()) >= set(LINES[: parts * PART]), f"{parts * PART} lines in the sink's file"
-        )
+    def await_copy(count: int) -> None:
+        stage.wait(lambda: set(copied()) >= set(LINES[:count]), f"{count} lines in the sink's file")
 
     def create(connector: str) -> None:
         path = f"connectors/{stage.prefix}{connector}/config"
@@ -64,37 +61,33 @@ def run(stage: Stage) -> object:
         tasks = (call(asked, f"connectors/{stage.prefix}{connector}/status") or {}).get("tasks", [])
         return next((task["worker_id"] for task in tasks if task["state"] == "RUNNING"), None)
 
-    def kill_worker_of(connector: str, part: int) -> Job:
-        """Kills it as soon as the part starts to arrive."""
+    def kill_worker_of(connector: str) -> Job:
+        await_copy(source.fed + 1)
         stage.wait(lambda: all(call(each, "health") for each in workers), "both workers")
         stage.wait(lambda: worker_of(connector, first) is not None, f"the {connector} to run")
-        job, before = workers[str(worker_of(connector, first))], sink.stat().st_size
-        feed(part)
-        stage.wait(lambda: sink.stat().st_size > before, "the copy to go on", interval=0.002)
+        job = workers[str(worker_of(connector, first))]
+        fed = source.feed(PART)
         job.kill()
-        stage.check_midway(len(set(copied())), len(LINES), f"lines, for the {connector}'s worker")
+        stage.check_midway(len(set(copied())), fed, f"lines, for the {connector}'s worker")
         return job
 
     workers = dict(start_worker(stage) for _ in range(2))
     first = next(iter(workers))
     stage.wait(lambda: all(call(each, "health") for each in workers), "both workers")
-    feed(1)
+    source.feed(PART)
     create("source")
     stage.wait(lambda: bool(stage.read(topic)), "the source to make its topic")
     create("sink")
-    await_copy(1)
+    await_copy(PART)
     if stage.kills:
-        with stage.killed(stage.coordinator(f"{stage.prefix}connect")):
-            job = kill_worker_of("source", 2)
-            feed(3)
-            await_copy(3)
-        job.start()
-        kill_worker_of("sink", 4)
-    else:
-        for part in (2, 3, 4):
-            feed(part)
-    feed(5)
-    await_copy(5)
+        with source.trickling():
+            await_copy(PART + 1)
+            with stage.killed(stage.coordinator(f"{stage.prefix}connect")):
+                job = kill_worker_of("source")
+                await_copy(source.fed + 1)
+            job.start()
+            kill_worker_of("sink")
+    await_copy(source.feed())
     for job in workers.values():
         job.stop()
 

@@ -31,9 +31,9 @@ def run(stage: Stage) -> object:
         stage.start(main, java("flink", main, *options, flags=SIMPLE_LOG))
     if stage.kills:
         stage.wait(lambda: bool(stage.read(minutes)), "the first window")
-        shop.sell_through_kills(outputs=[totals, paid], groups=[group])
-        stage.check_midway(len(stage.read(totals)), len(ORDERS), "totals")
-        stage.check_midway(len(stage.read(minutes)), len(expected_minutes()), "minutes")
+        sold = shop.sell_through_kills(outputs=[totals, paid], groups=[group])
+        stage.check_midway(len(stage.read(totals)), len(sold), "totals")
+        stage.check_midway(len(stage.read(minutes)), len(expected_minutes(sold)), "minutes")
         for job in stage.jobs:
             job.command += ["--restore", newest_checkpoint(stage.folder / job.name)]
             job.start()
@@ -64,9 +64,9 @@ def check_totals(stage: Stage, topic: str) -> object:
     return written
 
 
-def expected_minutes() -> list[str]:
+def expected_minutes(sold: Iterable[Order]) -> list[str]:
     windows = defaultdict(list)
-    for order in ORDERS:
+    for order in sold:
         if order.placed >= SINCE:
             windows[f"{datetime.fromtimestamp(order.placed // 1000, UTC):%H:%M}"].append(order)
     # No later order closes the last window.
@@ -74,7 +74,7 @@ def expected_minutes() -> list[str]:
 
 
 def check_minutes(stage: Stage, topic: str) -> object:
-    expected = expected_minutes()
+    expected = expected_minutes(ORDERS)
     stage.wait(lambda: len(stage.read(topic)) >= len(expected), "the windows")
     written = sorted(record.value or "" for record in stage.read(topic))
     stage.check(written == expected, f"each of {len(expected)} windows since the given time is there once")

@@ -2,11 +2,12 @@
 
 import contextlib
 import re
+from collections.abc import Iterator, Sequence
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 from pipelines.build import SIMPLE_LOG, classpath, java
-from pipelines.stage import PARTITIONS, PATIENCE, Record, Stage
+from pipelines.stage import PARTITIONS, PATIENCE, Input, Record, Stage
 
 COMPARED_WITH_KAFKA = False
 PROTOCOLS = ("classic", "consumer")
@@ -53,8 +54,23 @@ def commit_in_transaction(stage: Stage, topic: str, offset: int) -> None:
             end(PATIENCE)
 
 
+@contextlib.contextmanager
+def committing(stage: Stage, topic: str, group: str) -> Iterator[None]:
+    """The group keeps committing offsets of the first round, for as long as the block lasts."""
+    with consumer(stage, group) as reader:
+
+        def commit(chosen: Sequence[int]) -> None:
+            for offset in chosen:
+                # A commit may fail when its coordinator dies. The next one takes its place.
+                with contextlib.suppress(KafkaException):
+                    reader.commit(offsets=offsets(topic, offset), asynchronous=False)
+
+        with Input([*range(PART)] * PART, commit).trickling():
+            yield
+
+
 def run(stage: Stage) -> object:
-    topic = stage.topic("orders")
+    topic, busy = stage.topic("orders"), f"{stage.prefix}busy"
 
     def advance(number: int) -> dict[str, int]:
         """Writes a round, lets each group read some of it, and returns their lags."""
@@ -65,26 +81,40 @@ def run(stage: Stage) -> object:
             commit_as_member(stage, topic, protocol, number * PART - behind[protocol])
         return {stage.prefix + group: PARTITIONS * records for group, records in behind.items()}
 
-    def reports() -> list[dict[str, int]]:
-        lines = re.findall(r"^lag \{(.*)\}$", job.output(), re.M)
-        return [{group: int(lag) for group, lag in re.findall(r"([\w-]+)=(-?\d+)", line)} for line in lines]
+    def report() -> dict[str, int]:
+        last = "".join(re.findall(r"^lag \{(.*)\}$", job.output(), re.M)[-1:])
+        return {group: int(lag) for group, lag in re.findall(r"([\w-]+)=(-?\d+)", last)}
 
     def await_report(lags: dict[str, int]) -> None:
-        stage.wait(lambda: reports()[-1:] == [lags], f"a report of {lags}")
+        """The busy group's lag counts only if `lags` has it."""
+        unchecked = {busy} - lags.keys()
+        stage.wait(
+            lambda: {group: lag for group, lag in report().items() if group not in unchecked} == lags,
+            f"a report of {lags}",
+        )
         print(f"  ok the monitor reports {lags}", flush=True)
+
+    def await_busy_commit() -> None:
+        before = report().get(busy)
+        stage.wait(lambda: report().get(busy) != before, "a report of the busy group's next commit")
 
     first = advance(1)
     job = stage.start("lag", java("lag", "Lag", stage.address, topic, flags=SIMPLE_LOG))
     await_report(first)
     if stage.kills:
-        with stage.killed(stage.coordinator(f"{stage.prefix}classic")):
-            await_report(second := advance(2))
-            job.kill()
-            stage.check_midway(sum(each in reports() for each in (first, second)), ROUNDS, "rounds")
+        with committing(stage, topic, "busy"):
+            await_busy_commit()
+            with stage.killed(stage.coordinator(busy)):
+                await_report(advance(2))
+                await_busy_commit()
+                job.kill()
         job.start()
     else:
         await_report(advance(2))
-    await_report(last := advance(ROUNDS))
+    last = advance(ROUNDS)
+    if stage.kills:
+        last[busy] = ROUNDS * PARTITIONS * PART - sum(stage.committed(busy, topic))
+    await_report(last)
 
     deleted = f"{stage.prefix}classic"
     stage.admin.delete_consumer_groups([deleted])[deleted].result()

@@ -2,18 +2,19 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import ConfigResource
 
 from harness import Cluster, Kafka, free_port, kafka_classpath
 from pipelines.build import SIMPLE_LOG, classpath, java
-from pipelines.stage import PARTITIONS, Record, Stage
+from pipelines.stage import PARTITIONS, Input, Record, Stage
 
 COMPARED_WITH_KAFKA = False
 MAIN = "org.apache.kafka.connect.mirror.MirrorMaker"
 RETENTION = ("retention.ms", "123456789")
-# The input comes in four parts of this size.
+# The size of a burst of input.
 PART = 3000
 RECORDS = 4 * PART
 
@@ -29,11 +30,8 @@ class Direction:
             for number in range(RECORDS)
         ]
 
-    def feed(self, part: int) -> None:
-        self.source.feed(self.topic, self.records[(part - 1) * PART : part * PART])
-
-    def copied(self, isolation: str = "read_committed") -> int:
-        return len(self.target.read(self.copy, isolation))
+    def copied(self) -> int:
+        return len(self.target.read(self.copy))
 
     def commit(self, records: int) -> bool:
         """As a group that has read so many of the source's records. A new Kafka refuses at first."""
@@ -71,34 +69,30 @@ def run(stage: Stage) -> object:
     with Cluster([Kafka()]) as kafka, Stage(kafka, prefix=stage.prefix) as other:
         both = [Direction("kafka", other, stage), Direction("penstock", stage, other)]
 
-        def feed(part: int) -> None:
+        def write(numbers: Sequence[int]) -> None:
             for each in both:
-                each.feed(part)
+                each.source.feed(each.topic, (each.records[number] for number in numbers))
 
-        def await_copies(count: int, isolation: str = "read_committed") -> None:
-            stage.wait(
-                lambda: all(each.copied(isolation) >= count for each in both), f"{count} copies each way"
-            )
+        def await_copies(count: int) -> None:
+            stage.wait(lambda: all(each.copied() >= count for each in both), f"{count} copies each way")
 
-        feed(1)
+        source = Input(range(RECORDS), write)
+        source.feed(PART)
         stage.wait(lambda: all(each.commit(PART) for each in both), "the commits")
         settings = stage.configure("mirrormaker/mm2.properties", KAFKA=kafka.address, PORT=str(free_port()))
         job = stage.start("mirrormaker", java("mirrormaker", MAIN, settings, flags=SIMPLE_LOG))
         await_copies(PART)
         stage.wait(lambda: all(each.has_offsets() for each in both), "the group's offsets")
-        feed(2)
         if stage.kills:
-            with stage.killed(stage.leader(both[0].copy)):
-                await_copies(2 * PART)
-                feed(3)
-                await_copies(2 * PART + 1, "read_uncommitted")
-                job.kill()
-                stage.check_midway(sum(each.copied() for each in both), 2 * RECORDS, "records")
+            with source.trickling():
+                await_copies(PART + 1)
+                with stage.killed(stage.leader(both[0].copy)):
+                    await_copies(source.feed(PART))
+                    fed = source.feed(PART)
+                    job.kill()
+                    stage.check_midway(sum(each.copied() for each in both), 2 * fed, "records")
             job.start()
-        else:
-            feed(3)
-        feed(4)
-        await_copies(RECORDS)
+        await_copies(source.feed())
         job.stop()
         for each in both:
             each.check()

@@ -18,16 +18,17 @@ class Receipts:
         self._due = ALL
         """The receipts for the other orders."""
 
-    def note_kills(self) -> None:
+    def note_kills(self, sold: int) -> None:
         written, committed = self.shop.tally(self.name), self.shop.committed(self.name)
-        self.stage.check_midway(len(written), len(ALL), f"records in {self.name}")
+        self.stage.check_midway(len(written), sold, f"records in {self.name}")
         self._due = Counter(order.receipt for order in ORDERS if order.offset >= committed[order.partition])
         self._settled = self._not_due(written)
 
     def check_at_least_once(self) -> None:
         written = self._final()
         repeated = written.total() - len(written)
-        self.stage.check(written.keys() == ALL.keys(), f"{self.name} lacks no receipt ({repeated} repeated)")
+        is_right = written.keys() == ALL.keys() and (self.stage.kills or not repeated)
+        self.stage.check(is_right, f"{self.name} lacks no receipt ({repeated} repeated)")
 
     def check_at_most_once(self) -> None:
         written = self._final()

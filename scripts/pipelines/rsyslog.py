@@ -6,11 +6,11 @@ from pathlib import Path
 import harness
 from harness.cache import cached
 from pipelines.build import INSTALL_TIMEOUT
-from pipelines.stage import Stage
+from pipelines.stage import Input, Stage, append_lines
 
 COMPARED_WITH_KAFKA = False
 PACKAGES = ["rsyslog", "rsyslog-kafka", "librdkafka1", "libestr0", "libfastjson4", "liblognorm5"]
-# The input comes in five parts of this size.
+# The size of a burst of input.
 PART = 5000
 LINES = [f'order {number} of "Zoë" is paid' for number in range(5 * PART)]
 
@@ -29,10 +29,7 @@ def install() -> Path:
 def run(stage: Stage) -> object:
     root, topic, log = install(), stage.topic("logs"), stage.folder / "shop.txt"
     [modules] = root.glob("usr/lib/*/rsyslog")
-
-    def feed(part: int) -> None:
-        with log.open("a", encoding="utf-8") as file:
-            file.writelines(f"{line}\n" for line in LINES[(part - 1) * PART : part * PART])
+    source = Input(LINES, lambda lines: append_lines(log, lines))
 
     def collected() -> list[str]:
         return [json.loads(str(record.value))["message"] for record in stage.read(topic)]
@@ -40,27 +37,23 @@ def run(stage: Stage) -> object:
     def await_lines(count: int) -> None:
         stage.wait(lambda: set(collected()) >= set(LINES[:count]), f"{count} lines")
 
-    feed(1)
+    source.feed(PART)
     daemon: list[str | Path] = ["env", f"LD_LIBRARY_PATH={modules.parent}", root / "usr/sbin/rsyslogd"]
     flags: list[str | Path] = ["-n", "-iNONE", "-M", modules, "-f", stage.configure("rsyslog/rsyslog.conf")]
     job = stage.start("rsyslog", daemon + flags)
     await_lines(PART)
-    feed(2)
     if stage.kills:
-        with stage.killed(stage.leader(topic)):
-            feed(3)
-            await_lines(3 * PART)
-            stage.check(len(collected()) == 3 * PART, "the loss of a broker repeated no line")
-            feed(4)
-            await_lines(3 * PART + 1)
-            job.kill()
-            stage.check_midway(len(collected()), len(LINES), "lines")
+        with source.trickling():
+            await_lines(PART + 1)
+            with stage.killed(stage.leader(topic)):
+                await_lines(source.feed(PART))
+                lines = collected()
+                stage.check(len(lines) == len(set(lines)), "the loss of a broker repeated no line")
+                fed = source.feed(2 * PART)
+                job.kill()
+                stage.check_midway(len(collected()), fed, "lines")
         job.start()
-    else:
-        feed(3)
-        feed(4)
-    feed(5)
-    await_lines(len(LINES))
+    await_lines(source.feed())
     job.stop()
 
     lines = collected()

@@ -1,21 +1,20 @@
 """The orders and payments that Flink, Spark and Storm read, and the kills that they go through meanwhile."""
 
 import random
-import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from pipelines.stage import PARTITIONS, PATIENCE, Record, Stage
+from pipelines.stage import PARTITIONS, Input, Record, Stage
 
 # Times are in milliseconds. They are fixed, so that every run has the same output.
 OPENING = int(datetime(2025, 1, 1, 9, tzinfo=UTC).timestamp() * 1000)
 TIME_TO_PAY = 30_000
 CUSTOMERS = 12
-# These are there before the kills. The others trickle in.
+# So many orders are there before the kills, and so many come at once just before the jobs die.
 EARLY = 1000
+BURST = 2000
 
 
 class Order(NamedTuple):
@@ -64,7 +63,8 @@ class Shop:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
         self.orders = self.topic("orders")
-        stage.feed(self.orders, (order.record for order in (ORDERS[:EARLY] if stage.kills else ORDERS)))
+        self._input = Input(ORDERS, lambda sold: stage.feed(self.orders, (order.record for order in sold)))
+        self._input.feed(EARLY if stage.kills else None)
 
     def topic(self, name: str) -> str:
         """One that keeps records with old timestamps."""
@@ -75,32 +75,24 @@ class Shop:
         records = (Record(None, str(number), paid, number % PARTITIONS) for paid, number in payments)
         self.stage.feed(self.topic("payments"), records)
 
-    def sell_through_kills(self, outputs: Sequence[str], groups: Sequence[str]) -> None:
-        """Sells the other orders, and leaves the jobs dead.
+    def sell_through_kills(self, outputs: Sequence[str], groups: Sequence[str]) -> list[Order]:
+        """Sells the other orders, and leaves the jobs dead. Returns those sold while they lived.
 
         While orders trickle in, the first group's coordinator is killed. The jobs must go on writing their
-        `outputs` without it, and are then killed too.
+        `outputs` without it, and are then killed too, with a burst of orders under way.
         """
-        stage, hurry = self.stage, threading.Event()
-
-        def trickle() -> Iterator[Record]:
-            for order in ORDERS[EARLY:]:
-                hurry.wait(PATIENCE / len(ORDERS))
-                yield order.record
-
+        stage = self.stage
         stage.wait(lambda: all(map(stage.read, outputs)), "the first output")
         stage.wait(lambda: all(all(self.committed(group)) for group in groups), "the first commits")
-        with ThreadPoolExecutor() as threads:
-            selling = threads.submit(stage.feed, self.orders, trickle())
-            try:
+        with self._input.trickling():
+            self._await_more(outputs)
+            with stage.killed(stage.coordinator(groups[0])):
                 self._await_more(outputs)
-                with stage.killed(stage.coordinator(groups[0])):
-                    self._await_more(outputs)
-                    for job in stage.jobs:
-                        job.kill()
-            finally:
-                hurry.set()
-            selling.result()
+                sold = self._input.feed(BURST)
+                for job in stage.jobs:
+                    job.kill()
+        self._input.feed()
+        return ORDERS[:sold]
 
     def _await_more(self, outputs: Sequence[str]) -> None:
         before = {topic: len(self.stage.read(topic)) for topic in outputs}

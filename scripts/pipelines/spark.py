@@ -31,9 +31,10 @@ def run(stage: Stage) -> None:
     submit(stage, "PaidOrders", str(checkpoint), start)
     submit(stage, "Receipts")
     if stage.kills:
-        shop.sell_through_kills(outputs=[paid, receipts.name], groups=[receipts.name])
-        stage.check_midway(len(shop.tally(paid)), len(PAID), "paid orders")
-        receipts.note_kills()
+        stage.wait((checkpoint / "commits/0").exists, "the end of the first batch")
+        sold = shop.sell_through_kills(outputs=[paid, receipts.name], groups=[receipts.name])
+        stage.check_midway(len(shop.tally(paid)), sum(order.line in PAID for order in sold), "paid orders")
+        receipts.note_kills(len(sold))
         for job in stage.jobs:
             job.start()
 
@@ -41,11 +42,17 @@ def run(stage: Stage) -> None:
     stage.wait(lambda: len(shop.tally(paid)) >= len(PAID), "the paid orders")
     written = shop.tally(paid)
     stage.check(
-        written.keys() == PAID,
-        f"the join gave the {len(PAID)} paid orders from the starting offsets on"
-        f" ({written.total() - len(written)} repeated)",
+        written.keys() == PAID, f"the join gave the {len(PAID)} paid orders from the starting offsets on"
     )
-    sizes = batch_sizes(checkpoint, shop.orders)
+    # Only the batch that was under way may come again.
+    repeated, allowed = written.total() - len(written), MAX_OFFSETS_PER_TRIGGER if stage.kills else 0
+    stage.check(repeated <= allowed, f"it repeated {repeated} of them, and may repeat {allowed}")
+    ends = batch_ends(checkpoint, shop.orders)
+    first = PAID & {order.line for order in ORDERS if order.offset < ends[0][str(order.partition)]}
+    is_once = {written[line] for line in first} == {1}
+    stage.check(is_once, f"the {len(first)} results of its first batch are there once")
+    sums = [sum(STARTING_OFFSETS.values()), *(sum(offsets.values()) for offsets in ends)]
+    sizes = [end - start for start, end in itertools.pairwise(sums)]
     stage.check(
         max(sizes) <= MAX_OFFSETS_PER_TRIGGER,
         f"none of the {len(sizes)} batches took more than {MAX_OFFSETS_PER_TRIGGER} orders",
@@ -58,9 +65,8 @@ def submit(stage: Stage, main: str, *arguments: str) -> None:
     stage.start(main, ["env", "SPARK_LOCAL_IP=127.0.0.1", *command])
 
 
-def batch_sizes(checkpoint: Path, topic: str) -> list[int]:
+def batch_ends(checkpoint: Path, topic: str) -> list[dict[str, int]]:
     """The checkpoint has a file for each batch, and there a line with the end offsets of each source."""
     batches = sorted(checkpoint.glob("offsets/[0-9]*"), key=lambda path: int(path.name))
     lines = (line for path in batches for line in path.read_text().splitlines() if f'"{topic}"' in line)
-    ends = [sum(offsets.values()) for offsets in (STARTING_OFFSETS, *(json.loads(x)[topic] for x in lines))]
-    return [end - start for start, end in itertools.pairwise(ends)]
+    return [json.loads(line)[topic] for line in lines]

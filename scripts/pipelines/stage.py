@@ -5,10 +5,12 @@ import functools
 import re
 import secrets
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Generic, NamedTuple, Self, TypeVar
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -29,6 +31,10 @@ OFFSETS = "__consumer_offsets"
 PARTITIONS = 3
 # In seconds, for any one step.
 PATIENCE = 300
+# In seconds, between two items that trickle in.
+DRIP = 0.05
+
+Item = TypeVar("Item")
 
 
 class Record(NamedTuple):
@@ -38,6 +44,39 @@ class Record(NamedTuple):
     value: str | None
     timestamp: int = 0
     partition: int = -1
+
+
+class Input(Generic[Item]):
+    """A job's input, which goes to `write` in order: in bursts, and in a trickle across the kills."""
+
+    def __init__(self, items: Sequence[Item], write: Callable[[Sequence[Item]], object]) -> None:
+        self.fed = 0
+        self._items, self._write, self._lock = items, write, threading.Lock()
+
+    def feed(self, count: int | None = None) -> int:
+        """Writes so many more, or all the rest. Returns how many have been written by then."""
+        with self._lock:
+            chosen = self._items[self.fed :][:count]
+            self._write(chosen)
+            self.fed += len(chosen)
+            return self.fed
+
+    @contextlib.contextmanager
+    def trickling(self) -> Iterator[None]:
+        """Feeds one at a time for as long as the block lasts."""
+        ended = threading.Event()
+
+        def trickle() -> None:
+            while not ended.wait(DRIP):
+                self.feed(1)
+
+        with ThreadPoolExecutor() as threads:
+            outcome = threads.submit(trickle)
+            try:
+                yield
+            finally:
+                ended.set()
+            outcome.result()
 
 
 class Stage:
@@ -54,6 +93,9 @@ class Stage:
         # librdkafka would log each connection that a killed broker refuses.
         self.client: dict[str, str | int] = {"bootstrap.servers": self.address, "log_level": 0}
         self.admin = AdminClient({**self.client})
+        self._producer = Producer(
+            {**self.client, "enable.idempotence": True, "partitioner": "murmur2_random"}
+        )
         self._cleanup = contextlib.ExitStack()
         CACHE.mkdir(parents=True, exist_ok=True)
         self.folder = Path(
@@ -62,7 +104,8 @@ class Stage:
 
     def __enter__(self) -> Self:
         if not self.nodes:
-            self._cleanup.callback(self._delete_own)
+            self._cleanup.callback(self._delete_own, "groups", self._delete_groups)
+            self._cleanup.callback(self._delete_own, "topics", self._delete_topics)
         return self
 
     def __exit__(self, *_exception: object) -> None:
@@ -79,12 +122,11 @@ class Stage:
     def feed(self, topic: str, records: Iterable[Record]) -> None:
         """Returns once all are acknowledged."""
         errors: list[KafkaError | None] = []
-        producer = Producer({**self.client, "enable.idempotence": True, "partitioner": "murmur2_random"})
         for key, value, timestamp, partition in records:
-            producer.produce(
+            self._producer.produce(
                 topic, value, key, partition, timestamp=timestamp, on_delivery=lambda e, _: errors.append(e)
             )
-        if producer.flush(PATIENCE) or any(errors):
+        if self._producer.flush(PATIENCE) or any(errors):
             raise HarnessError(f"could not write to {topic}: {next(filter(None, errors), 'timed out')}")
 
     def read(self, topic: str, isolation: str = "read_committed", group: str = "") -> list[Record]:
@@ -144,9 +186,9 @@ class Stage:
             raise HarnessError(f"it is not so that {what}")
         print(f"  ok {what}", flush=True)
 
-    def check_midway(self, done: int, total: int, what: str) -> None:
-        """Call it just after the kills. `what` names what is counted."""
-        self.check(0 < done < total, f"the kills came midway, at {done} of {total} {what}")
+    def check_midway(self, done: int, due: int, what: str) -> None:
+        """`done` is counted after the job's kill, and `due` is what the input from before it should give."""
+        self.check(0 < done < due, f"the job was killed at work, at {done} of {due} {what}")
 
     def committed(self, group: str, topic: str) -> list[int]:
         """The group's offset in each partition, or 0 where it has none."""
@@ -176,11 +218,18 @@ class Stage:
             raise HarnessError("there is no leader to kill")
         return self.nodes[node_id - 1]
 
-    def _delete_own(self) -> None:
+    def _delete_own(self, what: str, delete: Callable[[], None]) -> None:
+        try:
+            delete()
+        except KafkaException as error:
+            raise HarnessError(f"could not delete the {what} of {self.prefix}: {error}") from None
+
+    def _delete_topics(self) -> None:
         if topics := [name for name in self.admin.list_topics(timeout=30).topics if self.prefix in name]:
             for outcome in self.admin.delete_topics(topics).values():
                 outcome.result()
 
+    def _delete_groups(self) -> None:
         def has_no_groups() -> bool:
             """A group refuses until the sessions of its members have expired."""
             # The newer `list_consumer_groups` leaves out those of Connect's workers.
@@ -190,6 +239,11 @@ class Stage:
             return not any([outcome.exception() for outcome in outcomes])
 
         wait_until(has_no_groups, f"the groups of {self.prefix} to be deleted", timeout=90, interval=1)
+
+
+def append_lines(path: Path, lines: Iterable[str]) -> None:
+    with path.open("a", encoding="utf-8") as file:
+        file.writelines(f"{line}\n" for line in lines)
 
 
 def _text(data: bytes | None) -> str | None:

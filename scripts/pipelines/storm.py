@@ -18,9 +18,9 @@ def run(stage: Stage) -> None:
     job = stage.start("storm", java("storm", "Receipts", stage.address, stage.prefix))
     if stage.kills:
         names = [at_least_once.name, at_most_once.name]
-        shop.sell_through_kills(outputs=names, groups=names)
-        at_least_once.note_kills()
-        at_most_once.note_kills()
+        sold = shop.sell_through_kills(outputs=names, groups=names)
+        at_least_once.note_kills(len(sold))
+        at_most_once.note_kills(len(sold))
         job.start()
     at_least_once.check_at_least_once()
     at_most_once.check_at_most_once()

@@ -9,11 +9,11 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from pipelines.build import SIMPLE_LOG, classpath, java
-from pipelines.stage import Record, Stage
+from pipelines.stage import Input, Record, Stage
 
 COMPARED_WITH_KAFKA = True
 CUSTOMERS = {f"customer-{number}": f"region-{number % 7}" for number in range(200)}
-# The input comes in four parts of this size.
+# The size of a burst of input.
 PART = 5000
 ORDERS = 4 * PART
 
@@ -29,36 +29,33 @@ def run(stage: Stage) -> object:
     customers = stage.topic("customers", settings={"cleanup.policy": "compact"})
     application, state = f"{stage.prefix}sales", stage.folder / "state"
 
-    def feed(part: int) -> None:
-        chosen = placed[(part - 1) * PART : part * PART]
-        stage.feed(orders, (Record(order, f"{customer},{cents}") for order, customer, cents in chosen))
+    records = [Record(order, f"{customer},{cents}") for order, customer, cents in placed]
+    source = Input(records, lambda chosen: stage.feed(orders, chosen))
 
-    def await_totals(count: int, isolation: str = "read_committed") -> None:
-        stage.wait(lambda: len(stage.read(totals, isolation)) >= count, f"{count} totals")
+    def await_totals(count: int) -> None:
+        stage.wait(lambda: len(stage.read(totals)) >= count, f"{count} totals")
 
     stage.feed(customers, (Record(*each) for each in CUSTOMERS.items()))
-    feed(1)
+    source.feed(PART)
     # 100 ms is the default. A longer transaction is likelier to be open when the kills come.
     arguments = (stage.address, stage.prefix, state, "1000" if stage.kills else "100")
     job = stage.start("streams", java("streams", "Sales", *arguments, flags=SIMPLE_LOG))
     await_totals(PART)
-    feed(2)
     if stage.kills:
-        with stage.killed(stage.coordinator(application)):
-            await_totals(2 * PART)
-            feed(3)
-            await_totals(2 * PART + 1, "read_uncommitted")
-            job.kill()
-            stage.check_midway(len(stage.read(totals)), ORDERS, "totals")
+        with source.trickling():
+            await_totals(PART + 1)
+            with stage.killed(stage.coordinator(application)):
+                await_totals(source.feed(PART))
+                fed = source.feed(PART)
+                job.kill()
+                stage.check_midway(len(stage.read(totals)), fed, "totals")
     else:
-        feed(3)
-        await_totals(3 * PART)
+        await_totals(source.feed(2 * PART))
         job.stop()
     stored, first_life = len(stage.read(totals)), job.output()
     shutil.rmtree(state)
     job.start()
-    feed(4)
-    await_totals(ORDERS)
+    await_totals(source.feed())
     job.stop()
 
     reported = re.findall(r"restored (\d+) records of totals", job.output().removeprefix(first_life))
