@@ -79,7 +79,7 @@ class Records:
     def check(self, reader: Consumer) -> None:
         logs = read_all(reader, self._shape.topic, self._shape.partitions)
         # Asked after reading, since retention goes on.
-        starts, ends = self._offsets(OffsetSpec.earliest()), self._offsets(OffsetSpec.latest())
+        starts, ends = map(self._offsets, (OffsetSpec.earliest(), OffsetSpec.latest()))  # type: ignore[no-untyped-call]
         for partition, (log, start, end) in enumerate(zip(logs, starts, ends, strict=True)):
             self._check_log(partition, [it for it in log if (it.offset() or 0) >= start], range(start, end))
 
