@@ -1,80 +1,32 @@
 #!/usr/bin/env python3
 """Splits the network between three real nodes under load, and checks a ledger of acknowledgements.
 
-Each node has a network namespace, joined by a veth pair to that of this script, which routes between them.
-A cut drops packets silently, and clients still reach every node. The namespaces have no names, so they end
-with their processes.
+Each cut comes alone, and writes must go on while it lasts. Clients still reach every node.
 """
 
 import argparse
 import contextlib
-import ctypes
 import itertools
 import json
-import os
 import subprocess
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
 
-from harness import Cluster, HarnessError, Penstock, penstock_binary, run, run_script, wait_until
+from harness import Cluster, HarnessError, penstock_binary, run, run_script, wait_until
+from harness.network import Network, NetworkedNode, between
 
-IDS = (1, 2, 3)
 PARTITIONS = range(6)
-CLONE_NEWNET = 0x40000000
 CUT_SECONDS = 12
 TAKEOVER_SECONDS = 15
 REJOIN_SECONDS = 60
 
 
-def enter_new_namespace() -> str:
-    """Returns a path to it that lasts as long as this process."""
-    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET) != 0:
-        raise HarnessError(f"cannot make a network namespace: {os.strerror(ctypes.get_errno())}; run as root")
-    return f"/proc/{os.getpid()}/fd/{os.open('/proc/thread-self/ns/net', os.O_RDONLY)}"
-
-
-def host(node_id: int) -> str:
-    return f"10.0.{node_id}.2"
-
-
-def ip(*commands: str, inside: Sequence[str] = ()) -> None:
-    run([*inside, "ip", "-batch", "-"], stdin="\n".join(commands) + "\n")
-
-
-class Node(Penstock):
-    def __init__(self, node_id: int, namespace: str) -> None:
-        peers = ",".join(f"{each}@{host(each)}:9093" for each in IDS)
-        flags = (f"--node-id={node_id}", f"--peer-listen={host(node_id)}:9093", f"--peers={peers}")
-        super().__init__(arguments=flags, cores=1 + node_id % 2)
-        self.id, self.inside = node_id, ("nsenter", f"--net={namespace}")
-        self.host = host(node_id)
-        self.address = self.listeners = f"{self.host}:{self.port}"
-        secret = self.folder / "peer.secret"
-        secret.write_text("known only inside these namespaces")
-        self.settings["peer.secret.file"] = str(secret)
-        link, router = f"node{node_id}", f"10.0.{node_id}.1"
-        ip(
-            f"link add name {link} type veth peer name eth0 netns {namespace}",
-            f"address add {router}/24 dev {link}",
-            f"link set {link} up",
-        )
-        ip(
-            f"address add {self.host}/24 dev eth0",
-            "link set lo up",
-            "link set eth0 up",
-            f"route add default via {router}",
-            inside=self.inside,
-        )
-
-    def prepare(self) -> list[str | Path]:
-        return [*self.inside, *super().prepare()]
-
+class Node(NetworkedNode):
     def ask(self, words: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
         """Runs a command beside the node, on its side of any cut."""
         command = [*self.inside, str(self.binary), *words.split(), "--brokers", self.address]
@@ -88,14 +40,6 @@ class Node(Penstock):
             self.ask(f"produce probe --partition {partition} --acks {acks} --timeout 2s", "x\n").returncode
             == 0
         )
-
-
-@contextlib.contextmanager
-def cut(node: Node, others: Sequence[Node]) -> Iterator[None]:
-    ways = [(a.host, b.host) for other in others for a, b in ((node, other), (other, node))]
-    ip(*(f"rule add from {source} to {target} blackhole" for source, target in ways))
-    yield
-    ip(*(f"rule del from {source} to {target} blackhole" for source, target in ways))
 
 
 class Ledger:
@@ -185,7 +129,9 @@ def deliver(producer: Producer, partition: int) -> None:
         raise HarnessError(f"a client of one node did not find the partition's leader: {errors}")
 
 
-def split(ledger: Ledger, nodes: Sequence[Node], node: Node, others: Sequence[Node]) -> None:
+def split(
+    network: Network, ledger: Ledger, nodes: Sequence[Node], node: Node, others: Sequence[Node]
+) -> None:
     controller = await_health(nodes)
     leaders = [partition["leader"] for partition in node.json("topic describe probe")["partitions"]]
     own = leaders.index(node.id)
@@ -200,7 +146,7 @@ def split(ledger: Ledger, nodes: Sequence[Node], node: Node, others: Sequence[No
         flush=True,
     )
     is_isolated = len(others) == len(nodes) - 1
-    with cut(node, others), ThreadPoolExecutor() as pool:
+    with network.cut(between([node.id], [it.id for it in others])), ThreadPoolExecutor() as pool:
         began = time.monotonic()
         # At once, while the node still takes itself for the leader.
         probe = pool.submit(lambda: is_isolated and node.acknowledges(own, "all"))
@@ -224,11 +170,8 @@ def main() -> int:
     argparse.ArgumentParser(description=__doc__).parse_args()
     # A build may need the machine's network.
     penstock_binary()
-    namespaces = [enter_new_namespace() for _ in IDS]
-    enter_new_namespace()
-    ip("link set lo up")
-    Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
-    nodes = list(itertools.starmap(Node, zip(IDS, namespaces, strict=True)))
+    network = Network(3)
+    nodes = [Node(network, node_id) for node_id in network.ids]
     with Cluster(nodes) as cluster:
         ledger = Ledger(cluster.address)
         try:
@@ -238,9 +181,9 @@ def main() -> int:
                 # The first controller is cut off first, and each node has its turn.
                 first = await_health(nodes)
                 for node in sorted(nodes, key=lambda it: it is not first):
-                    split(ledger, nodes, node, [it for it in nodes if it is not node])
+                    split(network, ledger, nodes, node, [it for it in nodes if it is not node])
                 for node, other in itertools.combinations(nodes, 2):
-                    split(ledger, nodes, node, [other])
+                    split(network, ledger, nodes, node, [other])
             ledger.check()
         except HarnessError:
             for node in nodes:
