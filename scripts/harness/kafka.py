@@ -75,6 +75,16 @@ def kafka_classpath() -> str:
 
 
 @functools.cache
+def client_classpath() -> str:
+    """Only the client and a plain logger, which start in a fraction of the time."""
+    artifacts = [
+        ("org.apache.kafka", "kafka-clients", KAFKA_VERSION),
+        ("org.slf4j", "slf4j-simple", "1.7.36"),
+    ]
+    return _classpath(f"kafka-client-{KAFKA_VERSION}", artifacts)
+
+
+@functools.cache
 def mirror_maker_classpath() -> str:
     return _classpath(
         f"mirror-maker-{MIRROR_MAKER_VERSION}",

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 
+from campaign.clients import java_clients
 from harness import HarnessError, run
 from interop.install import GO, JAVA_RELEASES, TIMEOUT, java, node_project
 from interop.matrix import FAIL, PASS
@@ -23,7 +24,7 @@ LINTERS: dict[str, Callable[[], object]] = {
     "go vet": lambda: run(["go", "-C", GO, "vet", "./..."], timeout=TIMEOUT),
     "eslint": lambda: node_tool("eslint"),
     "tsc": lambda: node_tool("tsc"),
-    "javac": lambda: [java(release) for release in JAVA_RELEASES],
+    "javac": lambda: [java_clients(), *map(java, JAVA_RELEASES)],
 }
 
 
