@@ -18,7 +18,8 @@ from campaign.history import SECOND, Alarm, Follower, Healed, History, Recorder,
 from campaign.node import Node
 from campaign.workload import LASTING, SCRATCH
 from harness import Cluster, wait_until
-from harness.network import Network, keep_mounts_private
+from harness.disk import keep_mounts_private
+from harness.network import Network
 
 RECOVERY_SECONDS = 90
 TENDING_INTERVAL = 0.2

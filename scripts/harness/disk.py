@@ -67,11 +67,15 @@ class Disk:
         self._drive.wait()
 
 
-@contextlib.contextmanager
-def fresh_disk(file_system: str, size: int, bytes_a_second: float = float("inf")) -> Iterator[Disk]:
+def keep_mounts_private() -> None:
     """Moves the calling thread to a mount namespace of its own, so that no mount outlasts the script."""
     unshare(CLONE_NEWNS)
     run(["mount", "--make-rprivate", "/"])
+
+
+@contextlib.contextmanager
+def fresh_disk(file_system: str, size: int, bytes_a_second: float = float("inf")) -> Iterator[Disk]:
+    keep_mounts_private()
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="disk-", dir=CACHE) as folder:
         disk = Disk(Path(folder), bytes_a_second)

@@ -4,7 +4,6 @@ The namespaces have no names, so they end with their processes.
 """
 
 import contextlib
-import ctypes
 import itertools
 import os
 import select
@@ -14,31 +13,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from harness.penstock import Penstock
-from harness.script import HarnessError, run
+from harness.script import run, unshare
 
 CLIENTS = 0
 """Stands in place of a node's id for the script and the processes that it starts."""
 PEER_PORT = 9093
-CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
+CLONE_NEWNET = 0x40000000
 
 Way = tuple[int, int]
 """From one host to another."""
 
 
-def _unshare(kind: int) -> None:
-    if ctypes.CDLL(None, use_errno=True).unshare(kind) != 0:
-        raise HarnessError(f"cannot make a namespace: {os.strerror(ctypes.get_errno())}; run as root")
-
-
-def keep_mounts_private() -> None:
-    """What the script mounts from now on, only it and its children see, and it goes when they end."""
-    _unshare(CLONE_NEWNS)
-    run(["mount", "--make-rprivate", "/"])
-
-
 def _enter_new_network() -> str:
     """Returns a path to its namespace that lasts as long as this process."""
-    _unshare(CLONE_NEWNET)
+    unshare(CLONE_NEWNET)
     return f"/proc/{os.getpid()}/fd/{os.open('/proc/thread-self/ns/net', os.O_RDONLY)}"
 
 
