@@ -1,6 +1,8 @@
 """A transaction shows whole or not at all, with its offset, and as its client was told."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from operator import itemgetter
 
 from campaign.checker.finding import Finding
 from campaign.checker.log import FinalLog
@@ -45,9 +47,10 @@ def committed_ones_are_whole(history: History) -> Iterator[Finding]:
         if is_due and sent.value not in log.visible and not log.may_lack(sent, offsets.get(sent.value, -1)):
             yield Finding("torn", f"transaction {sent.transaction} lacks {sent.value} in {sent.place}")
     # After an unknown outcome the client fences itself, which settles that, before it fetches.
-    latest: dict[str, int] = {}
-    for event in history.events:
-        if isinstance(event, Ended) and (event.who, event.transaction) in committed:
-            latest[event.who] = event.transaction
-        elif isinstance(event, Fetched) and event.offset < latest.get(event.who, -1):
-            yield Finding("torn", f"transaction {latest[event.who]} lacks its offset: {event}")
+    steps = [(each.at, each) for each in history.of(Ended) if (each.who, each.transaction) in committed]
+    latest = defaultdict[str, int](lambda: -1)
+    for _, step in sorted([*steps, *((each.began, each) for each in history.of(Fetched))], key=itemgetter(0)):
+        if isinstance(step, Ended):
+            latest[step.who] = max(latest[step.who], step.transaction)
+        elif isinstance(step, Fetched) and step.offset < latest[step.who]:
+            yield Finding("torn", f"transaction {latest[step.who]} lacks its offset: {step}")

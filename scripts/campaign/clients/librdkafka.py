@@ -7,7 +7,9 @@ import os
 import random
 import sys
 import threading
+import time
 import traceback
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -71,11 +73,15 @@ class Worker:
         self.pause_ms, self.pause = pause_ms, pause_ms / 1000
         self.common = {**COMMON, "bootstrap.servers": brokers, "client.id": client.name}
         self.numbers, self.transactions = itertools.count(1), itertools.count(1)
+        self.last_step = 0.0
 
     def run(self) -> None:
         works = {"transactional": self.transact, "browse": self.browse}
+        self.guarded(works.get(self.client.role, self.write if self.client.writes else self.read))
+
+    def guarded(self, work: Callable[[], None]) -> None:
         try:
-            works.get(self.client.role, self.write if self.client.writes else self.read)()
+            work()
         except Exception:
             self.note(history.Alarm, "client-failed", f"{self.client.name}: {traceback.format_exc()}")
 
@@ -120,17 +126,26 @@ class Worker:
         producer.flush(PATIENCE)
 
     def transact(self) -> None:
-        consumer = self.consumer()
+        # Once all nodes have been down, librdkafka can wait for ever for a group's coordinator, whatever the
+        # timeout. So each producer has a thread, and the next one fences a producer that is stuck.
         while not stopping.wait(self.pause):
-            try:
-                producer = self.fence()
-                self.fetch_offsets(consumer, self.client.places[:1])
-                while not stopping.wait(self.pause):
-                    self.transaction(producer, consumer)
-                    if random.random() < 0.2:
-                        self.fetch_offsets(consumer, self.client.places[:1])
-            except KafkaException as failure:
-                logging.warning("%s starts again: %s", self.client.name, failure)
+            life, self.last_step = threading.Thread(target=self.guarded, args=[self.live]), time.monotonic()
+            life.start()
+            while life.is_alive() and time.monotonic() < self.last_step + 2 * PATIENCE:
+                life.join(1)
+
+    def live(self) -> None:
+        consumer = self.consumer()
+        try:
+            producer = self.fence()
+            self.fetch_offsets(consumer, self.client.places[:1])
+            while not stopping.wait(self.pause):
+                self.last_step = time.monotonic()
+                self.transaction(producer, consumer)
+                if random.random() < 0.2:
+                    self.fetch_offsets(consumer, self.client.places[:1])
+        except KafkaException as failure:
+            logging.warning("%s starts again: %s", self.client.name, failure)
 
     def fence(self) -> Producer:
         producer = self.producer(**{"transactional.id": self.client.name})
