@@ -81,7 +81,7 @@ def is_flat(samples: Sequence[Sample]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=int, default=60, help="below 20, the warm-up is too short to pass")
+    parser.add_argument("--minutes", type=int, default=60, help="memory takes some 15 minutes to settle")
     minutes = parser.parse_args().minutes
     if minutes < 1:
         parser.error("--minutes must be 1 or more")
