@@ -87,10 +87,12 @@ fn check_budget<T: Request + Clone + PartialEq>(header: &RequestHeader, body: By
     whole.is_ok()
 }
 
-/// What the library makes of a body, and how it writes that. It reads some bodies that are not valid.
-fn by_the_library<T: Request>(body: &Bytes, version: i16) -> Option<(T, Vec<u8>)> {
-    let request = decode(body.clone(), version).ok()?;
-    encode(&request, version).map(|valid| (request, valid))
+/// What the library makes of a body, and how it writes that. It reads some bodies that are not valid, and
+/// miswrites a tag of 2^31 or more, so what it writes counts only if it reads that back.
+fn by_the_library<T: Request + PartialEq>(body: &Bytes, version: i16) -> Option<(T, Vec<u8>)> {
+    let request: T = decode(body.clone(), version).ok()?;
+    let valid = encode(&request, version)?;
+    (decode::<T>(valid.clone().into(), version).ok()? == request).then_some((request, valid))
 }
 
 fn is_topic(ours: &TopicRef, name: &str, id: uuid::Uuid) -> bool {
