@@ -57,6 +57,8 @@ def bad_joins(s: Session) -> None:
         for fault in s.each(faults):
             group = new_group(s)
             Classic(s, group).join(version, **fault)
+            # Kafka refuses before it has committed the empty group. It answers a heartbeat only afterwards.
+            Classic(s, group).heartbeat()
             describe(s, group)
             if fault.keys() & {"protocol_type", "protocols"}:
                 difference = "A refused JoinGroup leaves no empty group behind."
