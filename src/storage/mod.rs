@@ -49,6 +49,8 @@ pub use directory::{DataDirectory, Identity, StoppedDirectory, Unopened};
 pub use disk::{Disk, HostDisk};
 pub use index::Index;
 pub use inspect::{InspectedLog, InspectedSegment, Inspection, inspect};
+#[cfg(test)]
+pub(crate) use layout::{PARTITIONS, partition_folder};
 pub use limits::Limits;
 pub use log::Log;
 pub use producers::{ProducerSummary, Sequenced, Standing};

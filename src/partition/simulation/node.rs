@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io::ErrorKind;
-use std::path::Path;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
@@ -19,7 +18,7 @@ use crate::partition::{Feed, Partition, Received, Replicas, Reported, Sent, View
 use crate::replication::Push;
 use crate::runtime::Condition;
 use crate::storage::sim_disk::SimDisk;
-use crate::storage::{Disk, Limits, Store, recover};
+use crate::storage::{Disk, Limits, PARTITIONS, Store, partition_folder, recover};
 use crate::types::{BrokerEpoch, DirectoryId, NodeId, PartitionId};
 
 /// So small that a few kilobytes reach every path of the store.
@@ -38,7 +37,6 @@ const LIMITS: Limits = Limits {
 
 /// After this long without the controller a node stops serving, and without a peer it gives up its stream.
 const SILENCE: Duration = Duration::from_secs(5);
-const PARTITIONS: &str = "partitions";
 
 pub type Running = Rc<Replicas<SimDisk>>;
 
@@ -115,8 +113,7 @@ impl Node {
     pub fn damage(&self, world: &World, id: PartitionId) {
         world.note(format_args!("node {} has its copy of {id} ruined", self.id));
         for (_, disk) in self.disks.borrow().iter() {
-            let folder = Path::new(PARTITIONS).join(id.to_string());
-            disk.files_in(&folder).iter().for_each(|path| disk.damage(path, Vec::clear));
+            disk.files_in(&partition_folder(id)).iter().for_each(|path| disk.damage(path, Vec::clear));
         }
         world.ledger.note_power_loss(self.id, &world.image(), world.executor.elapsed());
     }
@@ -136,7 +133,7 @@ impl Node {
 
     /// Whether the node has files of a partition that is not among these. Damaged copies stay for the operator.
     pub fn keeps_strays(&self, partitions: &[PartitionId]) -> bool {
-        let folders = Vec::from_iter(partitions.iter().map(|id| Path::new(PARTITIONS).join(id.to_string())));
+        let folders = Vec::from_iter(partitions.iter().copied().map(partition_folder));
         let disks = self.disks.borrow();
         let mut found = disks.iter().flat_map(|(_, disk)| disk.files_in(PARTITIONS.as_ref()));
         found.any(|it| it.extension().is_none() && !folders.contains(&it))
