@@ -51,6 +51,9 @@ impl File {
     /// Blocks, so a shard calls it through [`unblock`].
     pub fn open(path: &Path, create: bool) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).write(true).create(create).truncate(false).open(path)?;
+        // A fetch looks at the end of its range first. Past the read-ahead window, that passes for a random read, and
+        // the kernel goes on in small pages. This doubles the window.
+        rustix::fs::fadvise(&file, 0, None, Advice::Sequential)?;
         OPEN.fetch_add(1, Ordering::Relaxed);
         Ok(Self(Arc::new(Handle(Some(file)))))
     }
