@@ -15,12 +15,16 @@ const POLL_TIME: Duration = Duration::from_micros(20);
 
 pub type Group = i32;
 
-type Ready = Arc<Mutex<VecDeque<u64>>>;
+type Ready = Arc<Mutex<VecDeque<usize>>>;
 
-struct Wakeup(u64, Ready);
+struct Wakeup(usize, Ready);
 
 impl Wake for Wakeup {
     fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
         let mut ready = self.1.lock().unwrap();
         if !ready.contains(&self.0) {
             ready.push_back(self.0);
@@ -37,17 +41,18 @@ struct Task {
 pub struct Executor {
     origin: Instant,
     elapsed: Cell<Duration>,
-    tasks: RefCell<BTreeMap<u64, Task>>,
+    /// No place is used twice, since a waker can outlive its task.
+    tasks: RefCell<Vec<Option<Task>>>,
     ready: Ready,
     timers: RefCell<BTreeMap<(Duration, u64), Waker>>,
     frozen: RefCell<BTreeSet<Group>>,
-    ids: Cell<u64>,
+    sleeps: Cell<u64>,
 }
 
 impl Executor {
     pub fn new() -> Self {
-        let (elapsed, tasks, ready, timers, frozen, ids) = Default::default();
-        Self { origin: Instant::now(), elapsed, tasks, ready, timers, frozen, ids }
+        let (elapsed, tasks, ready, timers, frozen, sleeps) = Default::default();
+        Self { origin: Instant::now(), elapsed, tasks, ready, timers, frozen, sleeps }
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -62,20 +67,16 @@ impl Executor {
         Timestamp(1_700_000_000_000) + self.elapsed()
     }
 
-    fn next_id(&self) -> u64 {
-        self.ids.replace(self.ids.get() + 1)
-    }
-
     pub fn spawn(&self, group: Group, future: impl Future<Output = ()> + 'static) {
-        let id = self.next_id();
-        let waker = Waker::from(Arc::new(Wakeup(id, self.ready.clone())));
+        let mut tasks = self.tasks.borrow_mut();
+        let waker = Waker::from(Arc::new(Wakeup(tasks.len(), self.ready.clone())));
         waker.wake_by_ref();
-        self.tasks.borrow_mut().insert(id, Task { group, future: Box::pin(future), waker });
+        tasks.push(Some(Task { group, future: Box::pin(future), waker }));
     }
 
     pub fn kill(&self, is_doomed: impl Fn(Group) -> bool) {
-        let killed: Vec<_> =
-            self.tasks.borrow_mut().extract_if(.., |_, task| is_doomed(task.group)).collect();
+        let doomed = |place: &mut Option<Task>| place.take_if(|task| is_doomed(task.group));
+        let killed: Vec<_> = self.tasks.borrow_mut().iter_mut().filter_map(doomed).collect();
         self.frozen.borrow_mut().retain(|&group| !is_doomed(group));
         drop(killed);
     }
@@ -92,18 +93,21 @@ impl Executor {
         self.frozen.borrow_mut().remove(&group);
         self.tasks
             .borrow()
-            .values()
+            .iter()
+            .flatten()
             .filter(|task| task.group == group)
             .for_each(|task| task.waker.wake_by_ref());
     }
 
     pub async fn sleep(&self, span: Duration) {
-        let key = (self.elapsed() + span, self.next_id());
+        let (end, mut nth) = (self.elapsed() + span, Some(self.sleeps.replace(self.sleeps.get() + 1)));
         std::future::poll_fn(|cx| {
-            if self.elapsed() >= key.0 {
+            if self.elapsed() >= end {
                 return Poll::Ready(());
             }
-            self.timers.borrow_mut().insert(key, cx.waker().clone());
+            if let Some(nth) = nth.take() {
+                self.timers.borrow_mut().insert((end, nth), cx.waker().clone());
+            }
             Poll::Pending
         })
         .await;
@@ -132,13 +136,13 @@ impl Executor {
         false
     }
 
-    fn poll(&self, id: u64) {
-        let Some(mut task) = self.tasks.borrow_mut().remove(&id) else { return };
+    fn poll(&self, id: usize) {
+        let Some(mut task) = self.tasks.borrow_mut()[id].take() else { return };
         self.elapsed.update(|elapsed| elapsed + POLL_TIME);
         if self.is_frozen(task.group)
             || task.future.as_mut().poll(&mut Context::from_waker(&task.waker)).is_pending()
         {
-            self.tasks.borrow_mut().insert(id, task);
+            self.tasks.borrow_mut()[id] = Some(task);
         }
     }
 }

@@ -21,6 +21,10 @@ use world::{Simulation, millis};
 
 use crate::storage::tests::seeds;
 
+/// The broker's own. A seed spends much of its time on small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const NODES: i32 = 4;
 
 /// How much a run got done.
