@@ -7,8 +7,12 @@ use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::wire::Metered;
+
 /// Above the 100 MiB that brokers accept in one request, so that any stored batch can be fetched.
 pub const MAX_REPLY_BYTES: usize = 128 << 20;
+/// The metadata of half a million partitions fits. A node that mirrors must not take any count on its source's word.
+const MAX_REPLY_FIELDS: usize = 1 << 23;
 const LENGTH_BYTES: usize = 4;
 const CORRELATION_AT: usize = 8;
 const MIN_READ_BYTES: usize = 4096;
@@ -41,7 +45,11 @@ pub fn decode<R: Request>(mut frame: Bytes, version: i16, correlation: i32) -> R
     if header.correlation_id != correlation {
         return Err(format!("it answered request {} in place of {correlation}", header.correlation_id));
     }
-    R::Response::decode(&mut frame, version).map_err(malformed)
+    let mut body = Metered::new(frame, MAX_REPLY_FIELDS);
+    R::Response::decode(&mut body, version).map_err(|error| match body.is_limiting() {
+        true => format!("{}; a reply may hold at most {MAX_REPLY_FIELDS} fields", malformed(error)),
+        false => malformed(error),
+    })
 }
 
 /// Cuts a stream into frames.
@@ -77,5 +85,31 @@ impl Frames {
                 return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the broker closed it"));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::BufMut;
+    use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
+    use kafka_protocol::messages::{FetchRequest, FetchResponse, ListGroupsRequest};
+
+    use super::*;
+    use crate::wire::encode_response;
+
+    #[test]
+    fn a_reply_is_limited_in_its_fields_and_not_in_its_records() {
+        // A correlation id, an error code, and that many groups of two empty strings.
+        let mut groups = vec![0; 6];
+        groups.put_u32(MAX_REPLY_FIELDS as u32);
+        groups.put_bytes(0, 4 * MAX_REPLY_FIELDS);
+        let refusal = decode::<ListGroupsRequest>(groups.into(), 0, 0).map(drop).unwrap_err();
+        assert!(refusal.contains("at most 8388608 fields"), "{refusal}");
+
+        let partition = PartitionData::default().with_records(Some(vec![0; 2 * MAX_REPLY_FIELDS].into()));
+        let topic = FetchableTopicResponse::default().with_partitions(vec![partition; 2]);
+        let fetched = FetchResponse::default().with_responses(vec![topic]);
+        let frame = encode_response(0, 12, &fetched).unwrap().slice(LENGTH_BYTES..);
+        assert!(decode::<FetchRequest>(frame, 12, 0) == Ok(fetched));
     }
 }

@@ -24,7 +24,9 @@ pub use batch::{
 };
 pub use compression::{Codec, Scratch};
 use crc_fast::{CrcAlgorithm, Digest};
-pub use message::{MAX_FIELDS, MAX_MESSAGE_BYTES, RequestHeader, WireError, decode, encode_response};
+pub use message::{
+    MAX_FIELDS, MAX_MESSAGE_BYTES, Metered, RequestHeader, WireError, decode, encode_response,
+};
 pub use reader::MAX_PARTITIONS;
 pub use reply::{CurrentLeader, NodeEndpoint, Part, Parts, Payload};
 pub use topic::{Name, TopicRef};

@@ -1,4 +1,4 @@
-//! Bounds what kafka-protocol builds from a request.
+//! Bounds what kafka-protocol builds from a message.
 //!
 //! That crate turns a field of one byte into dozens, and makes room for an array's count if that many bytes
 //! remain. This buffer charges every read to a budget of fields, and never admits to more bytes than it has fields
@@ -40,7 +40,7 @@ impl Buf for Metered {
     }
 }
 
-/// The contents of strings and byte fields are shared with the request, so they are free at any length.
+/// The contents of strings and byte fields are shared with the message, so they are free at any length.
 impl ByteBuf for Metered {
     fn peek_bytes(&mut self, range: Range<usize>) -> Bytes {
         self.bytes.peek_bytes(range)

@@ -12,7 +12,7 @@ mod tests;
 use bytes::{Buf, Bytes, BytesMut};
 use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
-use metered::Metered;
+pub use metered::Metered;
 
 use super::Name;
 use super::reader::Reader;
