@@ -135,6 +135,8 @@ impl<D: Disk> Partition<D> {
         if !Arc::ptr_eq(&self.config.borrow(), &config) {
             self.rolling.set(rolling(&config));
             self.config.replace(config);
+            // The next append must not rely on a timer that a longer `flush.ms` has set.
+            self.flush_pending.set(false);
         }
         let same_term = self.epoch.replace(state.leader_epoch) == state.leader_epoch;
         match &mut *self.role.borrow_mut() {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::clients::{LARGE, SMALL};
 use super::story::Story;
 use super::world::{CONTROLLER, millis};
+use crate::controller::{Alteration, ConfigResource, Edit, Operation};
 use crate::metadata::Standing;
 use crate::partition::{Acks, OffsetQuery};
 use crate::storage::sim_disk::SimDisk;
@@ -298,4 +299,17 @@ fn a_failed_directory_takes_only_its_own_replicas_offline() {
     world.node(1).running().unwrap().lose_directory(second);
     world.expect("a new leader", || world.state(lost[0]).leader != NodeId(1));
     assert_eq!(world.state(kept[0]).leader, NodeId(1));
+}
+
+#[test]
+fn a_shorter_flush_interval_does_not_wait_for_the_timer_of_the_longer() {
+    let story = Story::new(0, &[1], &[("flush.ms", "3600000")]);
+    let timer = || story.write(1, Acks::Leader).and_then(|_| story.replica(1).start_flush_timer());
+    assert_eq!([timer(), timer()], [Some(Duration::from_secs(3600)), None]);
+
+    let edits = vec![Edit { name: "flush.ms".into(), operation: Operation::Set, value: Some("5".into()) }];
+    let alteration = Alteration { resource: ConfigResource::Topic("story".into()), replace: false, edits };
+    story.world.decide(|controller| controller.alter_configs(vec![alteration], false));
+    story.world.run_for(millis(50));
+    assert_eq!(timer(), Some(millis(5)));
 }
