@@ -1,7 +1,7 @@
 //! How requests name the things that have settings.
 
 use super::Call;
-use crate::controller::{Alteration, ConfigResource, Outcomes};
+use crate::controller::{Alteration, ConfigResource, Edit, Operation, Outcomes};
 use crate::types::{ErrorCode, NodeId, Refusal};
 
 pub const TOPIC: i8 = 2;
@@ -28,12 +28,31 @@ pub async fn alter(
 ) -> Outcomes<()> {
     let valid = asked.iter().flatten().cloned().collect();
     let mut outcomes = call.quorum().alter_configs(valid, validate_only).await.into_iter();
-    let mut outcome = |Alteration { resource, edits, .. }| {
+    let mut outcome = |alteration| {
         outcomes.next().expect("each has an outcome")?;
         if !validate_only {
-            call.log_change(format_args!("edited the settings of {resource:?}: {edits:?}"));
+            call.log_change(format_args!("{}", describe(&alteration)));
         }
         Ok(())
     };
     asked.into_iter().map(|each| each.and_then(&mut outcome)).collect()
+}
+
+fn describe(Alteration { resource, replace, edits }: &Alteration) -> String {
+    let whose = match resource {
+        ConfigResource::Topic(name) => format!("the topic {name:?}"),
+        ConfigResource::Broker(id) => format!("node {id}"),
+        ConfigResource::Cluster => "the cluster".into(),
+    };
+    let edits = edits.iter().map(|Edit { name, operation, value }| {
+        let value = value.as_deref().unwrap_or_default();
+        match operation {
+            Operation::Set => format!("{name}={value:?}"),
+            Operation::Append => format!("{name}+={value:?}"),
+            Operation::Subtract => format!("{name}-={value:?}"),
+            Operation::Delete => format!("{name} deleted"),
+        }
+    });
+    let verb = if *replace { "replaced" } else { "edited" };
+    format!("{verb} the settings of {whose}: {}", Vec::from_iter(edits).join(", "))
 }

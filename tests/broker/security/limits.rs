@@ -95,7 +95,7 @@ fn changes_of_users_quotas_and_settings_are_logged_with_who_and_from_where() {
     set_rate(&mut admin, "al", "producer_byte_rate", Some(1000.0));
     assert_logs(&broker, &format!("{by} set the quota"));
     admin.alter(None, "log.retention.ms=1000").unwrap();
-    assert_logs(&broker, &format!("{by} edited the settings of Cluster"));
+    assert_logs(&broker, &format!(r#"{by} edited the settings of the cluster: log.retention.ms="1000""#));
     for secret in ["admin.password", "ssl.key.password", "sasl.jaas.config"] {
         assert!(!admin.alter(None, &format!("{secret}=hunter2")).unwrap_err().contains("hunter2"));
     }
