@@ -12,7 +12,7 @@ use crate::runtime;
 const AMPLE_OPEN_FILES: u64 = 16_384;
 /// Leaves a busy shard its full buffers, and half of the memory to the page cache.
 const AMPLE_MEMORY_PER_SHARD: u64 = 512 << 20;
-/// Half of it is for unsynced segments, and a segment's writeback only starts after 32 MiB.
+/// Half of it is for unsynced segments, and a checkpoint starts at half of that: with less, one follows another.
 const AMPLE_DIRTY_PER_SHARD: u64 = 64 << 20;
 const HIGH_SWAPPINESS: u64 = 10;
 const TUNE: &str = "run `sudo penstock tune apply balanced --persist`";
