@@ -100,6 +100,13 @@ class Arena:
         walked = (folder for node in self.cluster.nodes for folder, _, _ in os.walk(node.data_dir))
         return [Path(folder) for folder in walked if topic.name in folder or topic.id in folder]
 
+    def evict(self, topic: Topic) -> None:
+        """Takes the topic's records out of the page cache."""
+        for segment in (file for folder in self.folders(topic) for file in folder.glob("*.log")):
+            with segment.open("rb") as file:
+                os.fdatasync(file)
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def settle(self) -> None:
         """Lets the broker and the disk finish earlier work, so that it does not fall into the next round."""
         if not self.is_warming:

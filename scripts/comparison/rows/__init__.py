@@ -11,7 +11,7 @@ from comparison.rows.idle import Idle
 from comparison.rows.latency import ColdConsumer, Latency, SlowConsumer
 from comparison.rows.mirror import Mirror
 from comparison.rows.produce import Produce, Synced
-from comparison.rows.replay import Replay
+from comparison.rows.replay import ColdReplay, Replay
 from comparison.rows.security import ManyAcls, Tls
 from comparison.rows.shapes import Reshaped
 from comparison.rows.starting import FirstRecord, Restart
@@ -53,6 +53,7 @@ VARIATIONS: list[Row] = [
     Reshaped("connections-10000", "single", 16, "--connections=10000"),
     SlowConsumer(),
     ColdConsumer(),
+    ColdReplay(),
     Kcat(),
     Java(),
     ManyTopics(),

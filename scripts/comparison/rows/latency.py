@@ -1,7 +1,6 @@
 """The time from producer to consumer at a fixed rate: alone, and beside a consumer of another topic."""
 
 import contextlib
-import os
 import subprocess
 import threading
 from collections.abc import Iterator
@@ -69,10 +68,7 @@ def _sipping(arena: Arena, topic: Topic) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _reading_cold(arena: Arena, topic: Topic) -> Iterator[None]:
-    for segment in (file for folder in arena.folders(topic) for file in folder.glob("*.log")):
-        with segment.open("rb") as file:
-            os.fdatasync(file)
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    arena.evict(topic)
     # It shares the load's core, where it must not delay the client that is timed.
     replay = arena.command("bench", "replay", f"--topic={topic.name}", "--consumers=1")
     with subprocess.Popen(["nice", "-n", "19", *replay], stdout=subprocess.DEVNULL) as consumer:
