@@ -12,12 +12,12 @@ import resource
 from collections.abc import Sequence
 
 from endurance import pests
-from endurance.clients import Clients, create_topic, deliver
 from endurance.crew import Crew
 from endurance.pests import MIB, Pests
 from endurance.probe import Probe, Times
 from harness import HarnessError, Penstock, run_script
 from harness.disk import fresh_disk
+from harness.librdkafka import Clients, create_topic, deliver
 
 IDLE_CONNECTIONS = 10_000
 DISK_BYTES, DISK_RATE = 8192 * MIB, 40 * MIB

@@ -14,12 +14,12 @@ from collections.abc import Callable
 
 from confluent_kafka import Consumer, KafkaException
 
-from endurance.clients import Clients
 from endurance.crew import Crew, Job
 from endurance.ledgers.records import Records, Shape, Table
 from endurance.ledgers.state import Offsets, Topics, Transactions
 from harness import HarnessError, Penstock, run, run_script
 from harness.disk import FILE_SYSTEMS, Disk, fresh_disk
+from harness.librdkafka import Clients
 
 MIB = 1 << 20
 DISK_BYTES = 512 * MIB

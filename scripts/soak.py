@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from endurance import mix
-from endurance.clients import Clients, create_topic
 from endurance.crew import Crew
 from endurance.probe import Probe
 from harness import Cluster, Penstock, run, run_script
+from harness.librdkafka import Clients, create_topic
 
 SAMPLE_SECONDS = 10
 MIB = 1 << 20

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 from confluent_kafka import TopicPartition
 
-from endurance.clients import TIMEOUT, Clients, Settings, create_topic, deliver, flush, must_succeed, receive
 from endurance.crew import Crew, Job
 from harness import HarnessError, Penstock
+from harness.librdkafka import TIMEOUT, Clients, Settings, create_topic, deliver, flush, must_succeed, receive
 
 PARTITIONS = 6
 PROTOCOLS: dict[str, Settings] = {

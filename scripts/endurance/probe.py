@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from confluent_kafka import TopicPartition
 
-from endurance.clients import Clients, deliver, receive
 from endurance.crew import Job
 from harness import HarnessError
+from harness.librdkafka import Clients, deliver, receive
 
 
 class Times(NamedTuple):

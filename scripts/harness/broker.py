@@ -8,6 +8,7 @@ import socket
 import struct
 import subprocess
 import tempfile
+import urllib.request
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +17,8 @@ from typing import ClassVar, Self
 from harness.script import CACHE, HarnessError, kernel_bytes, pinned, wait_until
 
 LOOPBACK = "127.0.0.1"
+# Servers are on this machine, whatever `http_proxy` says.
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 PROTOCOL_MAP = "listener.security.protocol.map"
 START_TIMEOUT = 180
 STOP_TIMEOUT = 120

@@ -4,11 +4,10 @@ import functools
 import json
 import os
 import subprocess
-import urllib.request
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness.broker import LOOPBACK, Broker, free_port
+from harness.broker import DIRECT, LOOPBACK, Broker, free_port
 from harness.script import ROOT, HarnessError
 
 
@@ -58,7 +57,6 @@ class Penstock(Broker):
 
     def metrics(self) -> dict[str, float]:
         """By series, which is a name with its labels as they are served."""
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://{self.http}/metrics", timeout=30) as page:
+        with DIRECT.open(f"http://{self.http}/metrics", timeout=30) as page:
             samples = (line.rpartition(" ") for line in page.read().decode().splitlines() if line[:1] != "#")
         return {series: float(value) for series, _, value in samples}

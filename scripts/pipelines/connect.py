@@ -5,7 +5,7 @@ import urllib.request
 from typing import Any
 
 from harness import free_port
-from harness.broker import LOOPBACK
+from harness.broker import DIRECT, LOOPBACK
 from pipelines.build import SIMPLE_LOG, classpath, java
 from pipelines.job import Job
 from pipelines.stage import Input, Stage, append_lines
@@ -15,8 +15,6 @@ MAIN = "org.apache.kafka.connect.cli.ConnectDistributed"
 # The size of a burst of input.
 PART = 5000
 LINES = [f"line {number}" for number in range(5 * PART)]
-# The workers are on this machine, whatever `http_proxy` says.
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def install() -> object:

@@ -6,7 +6,6 @@ import re
 import secrets
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,6 +23,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from harness import CACHE, Broker, Cluster, HarnessError, wait_until
+from harness.librdkafka import read_all
 from pipelines.build import EXAMPLES
 from pipelines.job import Job
 
@@ -136,24 +136,14 @@ class Stage:
         consumer = Consumer(
             {**self.client, **settings, "enable.auto.commit": False, "enable.partition.eof": True}
         )
-        records, deadline = [], time.monotonic() + PATIENCE
         with contextlib.closing(consumer):
-            unread = set(consumer.list_topics(topic, PATIENCE).topics[topic].partitions)
-            consumer.assign([TopicPartition(topic, each, start) for each in unread])
-            while unread:
-                if time.monotonic() > deadline:
-                    raise HarnessError(f"could not read partitions {unread} of {topic} to their end")
-                if (message := consumer.poll(1)) is None:
-                    continue
-                partition = message.partition() or 0
-                if (error := message.error()) is None:
-                    key, value = _text(message.key()), _text(message.value())
-                    records.append(Record(key, value, message.timestamp()[1], partition))
-                elif error.code() == KafkaError._PARTITION_EOF:
-                    unread.discard(partition)
-                else:
-                    raise KafkaException(error)
-        return sorted(records, key=lambda record: record.partition)
+            partitions = len(consumer.list_topics(topic, PATIENCE).topics[topic].partitions)
+            logs = read_all(consumer, topic, partitions, start)
+        return [
+            Record(_text(message.key()), _text(message.value()), message.timestamp()[1], partition)
+            for partition, log in enumerate(logs)
+            for message in log
+        ]
 
     def configure(self, template: str, **values: str) -> Path:
         """Copies a file of `examples/` to the folder, with each `@NAME@` filled in."""

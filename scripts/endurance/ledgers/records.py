@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from endurance.clients import TIMEOUT, Clients, create_topic, flush, must_succeed, read_all
 from endurance.crew import Job
 from harness import HarnessError
+from harness.librdkafka import TIMEOUT, Clients, create_topic, flush, must_succeed, read_all
 
 FILLER = random.randbytes(1 << 20)
 MOST_OVERHEAD = 100

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from endurance.clients import TIMEOUT, Clients, create_topic, deliver, flush, read_all
 from endurance.crew import Job
 from harness import HarnessError
+from harness.librdkafka import TIMEOUT, Clients, create_topic, deliver, flush, read_all
 
 
 def insist(call: Callable[[], object], done: int = 0) -> None:

@@ -15,7 +15,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from harness import HarnessError
+from harness.script import HarnessError
 
 TIMEOUT = 60
 Settings = Mapping[str, Any]
@@ -72,11 +72,13 @@ def receive(consumer: Consumer) -> Message:
     return message
 
 
-def read_all(consumer: Consumer, topic: str, partitions: int) -> list[list[Message]]:
-    """Each partition from its start to its end. The consumer needs `enable.partition.eof`."""
+def read_all(
+    consumer: Consumer, topic: str, partitions: int, start: int = OFFSET_BEGINNING
+) -> list[list[Message]]:
+    """Each partition from `start` to its end. The consumer needs `enable.partition.eof`."""
     logs: list[list[Message]] = [[] for _ in range(partitions)]
     unfinished = set(range(partitions))
-    consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unfinished])
+    consumer.assign([TopicPartition(topic, partition, start) for partition in unfinished])
     while unfinished:
         message = _next_message(consumer)
         if (error := message.error()) is None:
