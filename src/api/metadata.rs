@@ -34,16 +34,15 @@ pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
     };
 
     let view = call.shard.view();
-    let mut brokers = Vec::from_iter(call.endpoints(&view, all_nodes(&view.image)));
-    let mut controller = call.controller_id(&view);
-    // A client asks a node that it is connected to for as long as that node is listed.
-    let cut_off = call.cut_off(&view).filter(|_| brokers.len() > 1);
-    if let Some(node) = cut_off {
-        brokers.retain(|broker| broker.id != node.0);
-        controller = brokers[0].id;
-    }
+    let cut_off = call.cut_off(&view);
+    let me = || call.endpoint(&view, view.image.broker(view.node())?);
+    let brokers = to_list(call.endpoints(&view, all_nodes(&view.image)).collect(), cut_off, me);
     let listed = brokers.iter().map(|broker| NodeId(broker.id.0)).collect();
-    let reader = Reader { image: &view.image, listed, cut_off, version: call.version() };
+    let controller = match (cut_off, brokers.first()) {
+        (Some(_), Some(first)) => first.id,
+        _ => call.controller_id(&view),
+    };
+    let reader = Reader { image: &view.image, listed, is_stale: cut_off.is_some(), version: call.version() };
     let topic_operations = operations(request.include_topic_authorized_operations, TOPIC_OPERATIONS);
     let described =
         |topic: &Arc<Topic>| reader.describe(topic).with_topic_authorized_operations(topic_operations);
@@ -77,6 +76,18 @@ pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
             request.include_cluster_authorized_operations,
             CLUSTER_OPERATIONS,
         ))
+}
+
+/// A client asks a node that it is connected to for as long as that node is listed, so one that is cut off leaves
+/// itself out. The list is never empty, even while all nodes are fenced: librdkafka would forget every broker, its
+/// bootstrap servers too, and never ask again.
+fn to_list(
+    mut unfenced: Vec<NodeEndpoint>,
+    cut_off: Option<NodeId>,
+    me: impl FnOnce() -> Option<NodeEndpoint>,
+) -> Vec<NodeEndpoint> {
+    unfenced.retain(|broker| cut_off != Some(NodeId(broker.id.0)));
+    if unfenced.is_empty() { Vec::from_iter(me()) } else { unfenced }
 }
 
 fn lacks_name(asked: &MetadataRequestTopic) -> bool {
@@ -136,7 +147,8 @@ struct Reader<'a> {
     image: &'a Image,
     /// The brokers that the reply lists.
     listed: HashSet<NodeId>,
-    cut_off: Option<NodeId>,
+    /// Whether leaders may have changed without this node's knowing.
+    is_stale: bool,
     version: i16,
 }
 
@@ -159,15 +171,13 @@ impl Reader<'_> {
             Vec::from_iter(nodes.map(|node| BrokerId(node.0)))
         };
         let replicas = shown(&partition.replicas);
-        let (leader, error) = if self.listed.contains(&partition.leader) {
+        let is_led = partition.has_leader() && !self.is_stale;
+        let (leader, error) = if is_led && self.listed.contains(&partition.leader) {
             (
                 partition.leader,
                 (replicas.len() < partition.replicas.len()).then_some(ErrorCode::ReplicaNotAvailable),
             )
-        } else if partition.has_leader()
-            && self.cut_off != Some(partition.leader)
-            && self.version >= LISTENER_NOT_FOUND_SINCE
-        {
+        } else if is_led && self.version >= LISTENER_NOT_FOUND_SINCE {
             (NodeId::NONE, Some(ErrorCode::ListenerNotFound))
         } else {
             (NodeId::NONE, Some(ErrorCode::LeaderNotAvailable))
@@ -179,5 +189,24 @@ impl Reader<'_> {
             .with_replica_nodes(replicas)
             .with_isr_nodes(shown(&partition.isr))
             .with_offline_replicas(broker_ids(&Vec::from_iter(self.image.offline_replicas(partition))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_lists_itself_whenever_it_has_no_other_to_list() {
+        let endpoint = |id| NodeEndpoint { id: BrokerId(id), host: "host".into(), port: 9092, rack: None };
+        let listed = |unfenced: &[i32], is_cut_off: bool| {
+            let unfenced = unfenced.iter().copied().map(endpoint).collect();
+            let brokers = to_list(unfenced, is_cut_off.then_some(NodeId(1)), || Some(endpoint(1)));
+            Vec::from_iter(brokers.iter().map(|broker| broker.id.0))
+        };
+        assert_eq!(listed(&[1, 2], false), [1, 2]);
+        assert_eq!(listed(&[1, 2], true), [2]);
+        assert_eq!(listed(&[2], false), [2]);
+        assert_eq!([listed(&[], false), listed(&[], true), listed(&[1], true)], [[1]; 3]);
     }
 }

@@ -106,7 +106,7 @@ fn any_two_nodes_serve_after_all_were_killed() {
 #[test]
 fn a_node_that_is_cut_off_answers_waiting_produces_and_sends_clients_to_the_others() {
     let cluster = Cluster::new();
-    cluster[1].connect().create_topic("events", 1, &[]);
+    cluster[1].connect().create_topic("events", 3, &[]);
     let id = cluster[1].connect().metadata().topics[0].partitions[0].leader_id.0;
     let mut connection = cluster[id].connect();
     others(id).into_iter().for_each(|other| cluster[other].signal(Signal::STOP));
@@ -115,7 +115,8 @@ fn a_node_that_is_cut_off_answers_waiting_produces_and_sends_clients_to_the_othe
 
     let metadata = connection.metadata();
     assert_eq!(Vec::from_iter(metadata.brokers.iter().map(|it| it.node_id.0)), others(id));
-    assert_eq!(metadata.topics[0].partitions[0].error_code, ErrorCode::LeaderNotAvailable.code());
+    let errors = Vec::from_iter(metadata.topics[0].partitions.iter().map(|it| it.error_code));
+    assert_eq!(errors, [ErrorCode::LeaderNotAvailable.code(); 3]);
     others(id).into_iter().for_each(|other| cluster[other].signal(Signal::CONT));
     cluster.await_brokers(id, 1..=3);
 }
