@@ -11,6 +11,8 @@ use crate::types::TopicId;
 
 /// The most partitions, and the most topics, that one Produce or Fetch may list.
 pub const MAX_PARTITIONS: usize = 100_000;
+/// A little above the longest legal name. Replies repeat names, and fetch sessions keep them.
+const MAX_TOPIC_NAME_BYTES: usize = 256;
 const MAX_TAGGED_FIELDS: usize = 4 * MAX_PARTITIONS;
 
 /// `B` is contiguous: a slice or a `BytesMut`.
@@ -112,7 +114,7 @@ impl<B: Buf> Reader<B> {
             let topic = topics.len();
             topics.push(match by_id {
                 true => TopicRef::Id(TopicId(Uuid::from_bytes(self.fixed()?))),
-                false => TopicRef::Name(self.string()?),
+                false => TopicRef::Name(self.topic_name()?),
             });
             let count = self.count()?;
             spend(&mut self.partitions, count, "partitions", MAX_PARTITIONS)?;
@@ -123,6 +125,11 @@ impl<B: Buf> Reader<B> {
             self.skip_tags()?;
         }
         Ok(partitions)
+    }
+
+    fn topic_name(&mut self) -> Result<Name, WireError> {
+        let name = Some(self.string()?).filter(|name| name.len() <= MAX_TOPIC_NAME_BYTES);
+        name.ok_or(WireError::TooMany("bytes in a topic's name", MAX_TOPIC_NAME_BYTES))
     }
 
     fn count(&mut self) -> Result<usize, WireError> {

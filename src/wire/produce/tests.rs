@@ -4,7 +4,7 @@ use kafka_protocol::messages::produce_response::{
     self, BatchIndexAndErrorMessage, LeaderIdAndEpoch, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TransactionalId};
-use kafka_protocol::protocol::{Decodable, Message};
+use kafka_protocol::protocol::{Decodable, Message, StrBytes};
 
 use super::*;
 use crate::wire::MAX_PARTITIONS;
@@ -98,6 +98,15 @@ fn the_partition_limit_covers_all_topics_together() {
     };
     assert_eq!(decode(1), Ok(MAX_PARTITIONS));
     assert_eq!(decode(2), Err(WireError::TooMany("partitions", MAX_PARTITIONS)));
+}
+
+#[test]
+fn a_name_that_no_topic_can_have_is_taken_only_while_it_is_cheap_to_repeat() {
+    let decode = |len| {
+        let topic = TopicProduceData::default().with_name(StrBytes::from("x".repeat(len)).into());
+        Request::decode(encode(&ProduceRequest::default().with_topic_data(vec![topic]), 9), 9).map(drop)
+    };
+    assert_eq!([decode(256), decode(257)], [Ok(()), Err(WireError::TooMany("bytes in a topic's name", 256))]);
 }
 
 fn reference_partition(ours: PartitionResponse<'_>, version: i16) -> PartitionProduceResponse {
