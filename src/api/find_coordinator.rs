@@ -46,5 +46,6 @@ async fn find(call: &Call, kind: i8, key: StrBytes) -> Coordinator {
 fn leader_of(call: &Call, home: PartitionId) -> Result<NodeEndpoint, Refusal> {
     let view = call.shard.view();
     let leader = view.image.partition(home).map(|partition| partition.leader);
+    let leader = leader.filter(|_| call.cut_off(&view).is_none());
     call.endpoints(&view, leader).next().ok_or(ErrorCode::CoordinatorNotAvailable.into())
 }

@@ -38,10 +38,9 @@ pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
     let me = || call.endpoint(&view, view.image.broker(view.node())?);
     let brokers = to_list(call.endpoints(&view, all_nodes(&view.image)).collect(), cut_off, me);
     let listed = brokers.iter().map(|broker| NodeId(broker.id.0)).collect();
-    let controller = match (cut_off, brokers.first()) {
-        (Some(_), Some(first)) => first.id,
-        _ => call.controller_id(&view),
-    };
+    let ids = || brokers.iter().map(|broker| broker.id);
+    let controller = call.controller_id(&view);
+    let controller = ids().find(|&id| id == controller).or(ids().next()).unwrap_or(controller);
     let reader = Reader { image: &view.image, listed, is_stale: cut_off.is_some(), version: call.version() };
     let topic_operations = operations(request.include_topic_authorized_operations, TOPIC_OPERATIONS);
     let described =

@@ -1,5 +1,5 @@
 //! Batches are checked on the connection's shard, and appended by their partitions' owners. An error belongs to its
-//! partition, and means that nothing of that batch was written.
+//! partition. Unless it is a timeout or `NOT_ENOUGH_REPLICAS_AFTER_APPEND`, nothing of that batch was written.
 
 use std::rc::Rc;
 

@@ -38,18 +38,17 @@ pub fn set_correlation(frame: &mut [u8], correlation: i32) {
 }
 
 /// Reads the reply to the request that was sent with `version` and `correlation`.
-pub fn decode<R: Request>(mut frame: Bytes, version: i16, correlation: i32) -> Result<R::Response, String> {
-    let malformed = |error| format!("its reply is malformed: {error}");
+pub fn decode<R: Request>(frame: Bytes, version: i16, correlation: i32) -> Result<R::Response, String> {
+    let mut frame = Metered::new(frame, MAX_REPLY_FIELDS);
+    let limit = frame.is_limiting().then(|| format!("; a reply may hold at most {MAX_REPLY_FIELDS} fields"));
+    let malformed =
+        |error| format!("its reply is malformed: {error}{}", limit.as_deref().unwrap_or_default());
     let header =
         ResponseHeader::decode(&mut frame, R::Response::header_version(version)).map_err(malformed)?;
     if header.correlation_id != correlation {
         return Err(format!("it answered request {} in place of {correlation}", header.correlation_id));
     }
-    let mut body = Metered::new(frame, MAX_REPLY_FIELDS);
-    R::Response::decode(&mut body, version).map_err(|error| match body.is_limiting() {
-        true => format!("{}; a reply may hold at most {MAX_REPLY_FIELDS} fields", malformed(error)),
-        false => malformed(error),
-    })
+    R::Response::decode(&mut frame, version).map_err(malformed)
 }
 
 /// Cuts a stream into frames.

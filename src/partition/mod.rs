@@ -134,9 +134,11 @@ impl<D: Disk> Partition<D> {
         self.all_in_sync.set(state.isr.len() == state.replicas.len());
         if !Arc::ptr_eq(&self.config.borrow(), &config) {
             self.rolling.set(rolling(&config));
-            self.config.replace(config);
-            // The next append must not rely on a timer that a longer `flush.ms` has set.
-            self.flush_pending.set(false);
+            let flush_interval = config.flush_interval;
+            if self.config.replace(config).flush_interval != flush_interval {
+                // The next append must not rely on a timer that a longer `flush.ms` has set.
+                self.flush_pending.set(false);
+            }
         }
         let same_term = self.epoch.replace(state.leader_epoch) == state.leader_epoch;
         match &mut *self.role.borrow_mut() {

@@ -53,7 +53,7 @@ impl File {
         let file = OpenOptions::new().read(true).write(true).create(create).truncate(false).open(path)?;
         // A fetch looks at the end of its range first. Past the read-ahead window, that passes for a random read, and
         // the kernel goes on in small pages. This doubles the window.
-        rustix::fs::fadvise(&file, 0, None, Advice::Sequential)?;
+        rustix::fs::fadvise(&file, 0, None, Advice::Sequential).unwrap_or_default();
         OPEN.fetch_add(1, Ordering::Relaxed);
         Ok(Self(Arc::new(Handle(Some(file)))))
     }

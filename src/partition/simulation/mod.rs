@@ -21,7 +21,8 @@ use world::{Simulation, millis};
 
 use crate::storage::tests::seeds;
 
-/// The broker's own. A seed spends much of its time on small allocations.
+/// A seed spends much of its time on small allocations. Ordinary builds keep the allocator that Valgrind can watch.
+#[cfg(not(debug_assertions))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
