@@ -25,6 +25,9 @@ pub struct MarkerOrder {
 pub struct Marked<D: Disk> {
     /// It was not a copy of one that is in the log.
     pub is_new: bool,
+    /// An error means that something later in the log has ended the transaction. A coordinator takes that for done,
+    /// so like a success it may be told only once `receipt` is redeemed.
+    pub answer: Result<(), ErrorCode>,
     pub receipt: Receipt<D>,
 }
 
@@ -39,25 +42,26 @@ impl<D: Disk> Partition<D> {
     ) -> Result<Marked<D>, ErrorCode> {
         self.term().ok_or(ErrorCode::NotLeaderOrFollower)?;
         self.check_epoch(term)?;
+        let unwritten = |answer| Ok(Marked { is_new: false, answer, receipt: self.receipt() });
         if !self.takes_marker_of(marker.producer.id) {
             // A coordinator's transaction has written nothing here, and may end.
             serial.ok_or(ErrorCode::PolicyViolation)?;
-            return Ok(Marked { is_new: false, receipt: self.receipt() });
+            return unwritten(Ok(()));
         }
         if let Some(known) = self.log.producer(marker.producer.id) {
             if marker.coordinator_epoch == known.coordinator_epoch
                 && serial.is_some_and(|it| it <= known.marker_serial)
             {
-                return Ok(Marked { is_new: false, receipt: self.receipt() });
+                return unwritten(Ok(()));
             }
             // A marker of the second protocol is an epoch ahead of its transaction, so this one is for an earlier one.
             let is_for_earlier = protocol == TxnProtocol::V2 && known.open_since.is_some();
             if marker.producer.epoch < known.epoch || (marker.producer.epoch == known.epoch && is_for_earlier)
             {
-                return Err(ErrorCode::InvalidProducerEpoch);
+                return unwritten(Err(ErrorCode::InvalidProducerEpoch));
             }
             if marker.coordinator_epoch < known.coordinator_epoch {
-                return Err(ErrorCode::TransactionCoordinatorFenced);
+                return unwritten(Err(ErrorCode::TransactionCoordinatorFenced));
             }
         }
         if self.store.is_stuck() {
@@ -73,6 +77,6 @@ impl<D: Disk> Partition<D> {
             self.store.request_sync(&self.log);
             self.call_followers();
         }
-        Ok(Marked { is_new: true, receipt })
+        Ok(Marked { is_new: true, answer: Ok(()), receipt })
     }
 }

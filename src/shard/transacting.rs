@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::Shard;
 use super::appending::{Written, acknowledge, produce_to, time_flush};
-use crate::partition::{Acks, Appended, Marked, MarkerOrder, Place, Receipt};
+use crate::partition::{Acks, Appended, Marked, MarkerOrder, Place};
 use crate::runtime::spawn;
 use crate::txn::{Answer, Coordinator};
 use crate::types::{ErrorCode, LeaderEpoch, PartitionId, Producer, Refusal, Timestamp, TxnProtocol};
@@ -188,19 +188,22 @@ impl Shard {
             let (sync, now) = (!owner.replicas.view().settings.broker().write_caching, Timestamp::now());
             let mark = |(id, term)| {
                 let partition = owner.partition(id)?;
-                let Marked { is_new, receipt } = partition.mark(order, term, sync, now)?;
-                if is_new {
+                let marked = partition.mark(order, term, sync, now)?;
+                if marked.is_new {
                     time_flush(&partition);
-                    owner.tell_groups_of(id, order.marker, &receipt);
+                    owner.tell_groups_of(id, order.marker, &marked.receipt);
                 }
-                Ok(receipt)
+                Ok(marked)
             };
-            let receipts: Vec<Result<Receipt, ErrorCode>> = share.into_iter().map(mark).collect();
+            let marks: Vec<Result<Marked<_>, ErrorCode>> = share.into_iter().map(mark).collect();
             async move {
                 let (mut outcomes, deadline) =
-                    (Vec::with_capacity(receipts.len()), Instant::now() + MARKER_PATIENCE);
-                for receipt in receipts {
-                    outcomes.push(async { receipt?.redeem_by(deadline).await }.await);
+                    (Vec::with_capacity(marks.len()), Instant::now() + MARKER_PATIENCE);
+                for marked in marks {
+                    outcomes.push(match marked {
+                        Ok(Marked { receipt, answer, .. }) => receipt.redeem_by(deadline).await.and(answer),
+                        Err(code) => Err(code),
+                    });
                 }
                 outcomes
             }

@@ -5,19 +5,26 @@ use futures_util::future::join;
 use crate::partition::simulation::clients::LARGE;
 use crate::partition::simulation::story::Story;
 use crate::partition::simulation::world::millis;
-use crate::partition::{Acks, MarkerOrder};
-use crate::types::{DirectoryId, LeaderEpoch, Offset, Producer, ProducerId, TxnProtocol, Verdict};
+use crate::partition::{Acks, Marked, MarkerOrder};
+use crate::storage::sim_disk::SimDisk;
+use crate::types::{DirectoryId, ErrorCode, LeaderEpoch, Offset, Producer, ProducerId, TxnProtocol, Verdict};
 use crate::wire::Marker;
 
 impl Story {
-    /// Orders a marker of the old protocol at the leader, and says whether one was written.
-    fn mark(&self, coordinator_epoch: i32, serial: u64) -> bool {
+    /// Orders a marker of the old protocol at the leader.
+    fn order(&self, coordinator_epoch: i32, serial: u64) -> Marked<SimDisk> {
         let (producer, coordinator_epoch) = (Producer::new(1, 0), LeaderEpoch(coordinator_epoch));
         let marker = Marker { producer, verdict: Verdict::Commit, coordinator_epoch };
         let order = MarkerOrder { marker, protocol: TxnProtocol::Old, serial: Some(serial) };
         let leader = self.replica(self.leader());
-        let marked = leader.mark(order, leader.term().unwrap(), true, self.world.executor.wall()).unwrap();
-        self.world.finish(async move { marked.receipt.redeem().await.map(|()| marked.is_new) }).unwrap()
+        leader.mark(order, leader.term().unwrap(), true, self.world.executor.wall()).unwrap()
+    }
+
+    /// Says whether a marker was written.
+    fn mark(&self, coordinator_epoch: i32, serial: u64) -> bool {
+        let Marked { is_new, answer, receipt } = self.order(coordinator_epoch, serial);
+        self.world.finish(async move { receipt.redeem().await.and(answer) }).unwrap();
+        is_new
     }
 
     /// Returns once a move of node 1's replica has ended.
@@ -39,6 +46,19 @@ fn a_leader_that_returns_takes_the_low_serial_numbers_of_a_new_coordinator() {
     story.world.is_watchful.set(true);
     story.world.expect("node 1 to lead again", || story.replica(1).is_established());
     assert!(story.mark(4, 2));
+}
+
+#[test]
+fn a_deposed_coordinator_hears_of_its_successors_marker_only_once_that_is_committed() {
+    let story = Story::new(1, &[1, 2], &[]);
+    story.world.split(1, 2);
+    assert!(story.order(4, 1).is_new);
+    let Marked { answer, receipt, .. } = story.order(3, 1);
+    assert_eq!(answer, Err(ErrorCode::TransactionCoordinatorFenced));
+    story.world.run_for(millis(200));
+    assert!(!receipt.is_redeemed());
+    story.world.heal();
+    story.world.expect("the marker to commit", || receipt.is_redeemed());
 }
 
 #[test]

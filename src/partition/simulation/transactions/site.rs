@@ -153,7 +153,7 @@ impl Site {
                 it.handle_marker(cx, order.marker.producer.id, order.marker.verdict)
             });
         }
-        marked.receipt.redeem().await
+        marked.receipt.redeem().await.and(marked.answer)
     }
 
     /// The answer of the coordinator, if the gate needs one.
