@@ -95,6 +95,8 @@ impl<D: Disk> Partition<D> {
         let (log, end) = (&self.log, self.high_watermark());
         // A follower that has not answered in this term may hold more, from an earlier one.
         let all_agree = self.with_leader(|leader| leader.holdings().all(|(_, it)| it.written == end));
+        // So may a replica that has left too small an in-sync set, and it can still be elected.
+        let all_agree = all_agree.filter(|_| !self.lacks_replicas());
         self.hear(|hearsay| CopyProgress {
             end,
             source_end: hearsay.source_end,

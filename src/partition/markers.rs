@@ -60,7 +60,9 @@ impl<D: Disk> Partition<D> {
             {
                 return unwritten(Err(ErrorCode::InvalidProducerEpoch));
             }
-            if marker.coordinator_epoch < known.coordinator_epoch {
+            // A later coordinator lets a transaction begin only when it knows the one before to be complete.
+            let is_outrun = serial.is_some() && Some(marker.coordinator_epoch) < known.vouched_by;
+            if marker.coordinator_epoch < known.coordinator_epoch || is_outrun {
                 return unwritten(Err(ErrorCode::TransactionCoordinatorFenced));
             }
         }

@@ -313,3 +313,14 @@ fn a_shorter_flush_interval_does_not_wait_for_the_timer_of_the_longer() {
     story.world.run_for(millis(50));
     assert_eq!(timer(), Some(millis(5)));
 }
+
+#[test]
+fn a_copy_is_not_at_rest_while_a_replica_that_may_hold_more_can_be_elected() {
+    let story = Story::new(0, &[1, 2], &[("min.insync.replicas", "2")]);
+    assert!(story.replica(1).copy_progress().is_at_rest);
+    story.world.node(1).kill(&story.world);
+    story.fence(1);
+    assert!(!story.replica(2).copy_progress().is_at_rest);
+    story.start(1);
+    story.world.expect("the copy to rest", || story.replica(2).copy_progress().is_at_rest);
+}
