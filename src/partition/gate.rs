@@ -3,7 +3,7 @@
 //! Otherwise a late write could begin one that no marker will ever end. While the coordinator is asked, the producer's
 //! later writes wait in line. Other producers and markers never wait.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -48,8 +48,6 @@ pub struct Place<D: Disk = HostDisk> {
     producer: Producer,
     term: Option<LeaderEpoch>,
     ticket: u64,
-    /// The log hears of this when the place is given up, since before the append it may not know the producer.
-    vouched_by: Cell<Option<LeaderEpoch>>,
 }
 
 impl<D: Disk> Partition<D> {
@@ -79,7 +77,7 @@ impl<D: Disk> Partition<D> {
         let tickets = &mut lines.entry(producer.id).or_default().tickets;
         let ticket = tickets.back().map_or(0, |last| last + 1);
         tickets.push_back(ticket);
-        Some(Place { partition: self.clone(), producer, term: self.term(), ticket, vouched_by: None.into() })
+        Some(Place { partition: self.clone(), producer, term: self.term(), ticket })
     }
 }
 
@@ -118,7 +116,6 @@ impl<D: Disk> Place<D> {
             let message = format!("the partition has its limit of {MAX_OPEN} open transactions");
             return Err(Refusal::new(ErrorCode::PolicyViolation, message));
         }
-        self.vouched_by.set(Some(coordinator_epoch));
         Ok(())
     }
 
@@ -152,7 +149,6 @@ impl<D: Disk> Place<D> {
 
 impl<D: Disk> Drop for Place<D> {
     fn drop(&mut self) {
-        self.vouched_by.get().inspect(|&epoch| self.partition.log.note_voucher(self.producer.id, epoch));
         let gate = self.partition.gate();
         let others_wait = self.with_line(|line| {
             if let Ok(at) = line.tickets.binary_search(&self.ticket) {

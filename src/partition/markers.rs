@@ -60,9 +60,7 @@ impl<D: Disk> Partition<D> {
             {
                 return unwritten(Err(ErrorCode::InvalidProducerEpoch));
             }
-            // A later coordinator lets a transaction begin only when it knows the one before to be complete.
-            let is_outrun = serial.is_some() && Some(marker.coordinator_epoch) < known.vouched_by;
-            if marker.coordinator_epoch < known.coordinator_epoch || is_outrun {
+            if marker.coordinator_epoch < known.coordinator_epoch {
                 return unwritten(Err(ErrorCode::TransactionCoordinatorFenced));
             }
         }

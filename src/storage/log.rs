@@ -187,15 +187,7 @@ impl<D: Disk> Log<D> {
     }
 
     pub fn note_marker_serial(&self, id: ProducerId, serial: u64) {
-        if let Some(standing) = self.state.borrow_mut().facts.producers.standing_mut(id) {
-            standing.marker_serial = serial;
-        }
-    }
-
-    pub fn note_voucher(&self, id: ProducerId, coordinator_epoch: LeaderEpoch) {
-        if let Some(standing) = self.state.borrow_mut().facts.producers.standing_mut(id) {
-            standing.vouched_by = standing.vouched_by.max(Some(coordinator_epoch));
-        }
+        self.state.borrow_mut().facts.producers.note_marker_serial(id, serial);
     }
 
     /// Takes over what no batch shows from a log that this is a whole copy of: the serial numbers of markers, and the

@@ -78,9 +78,6 @@ pub struct Standing {
     /// That coordinator's number for the marker, if this node appended it as the leader.
     #[serde(skip)]
     pub marker_serial: u64,
-    /// The epoch of the coordinator that let its last transaction begin, if this node was the leader.
-    #[serde(skip)]
-    pub vouched_by: Option<LeaderEpoch>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -194,7 +191,6 @@ impl Producers {
                 open_since: None,
                 coordinator_epoch: LeaderEpoch::NONE,
                 marker_serial: 0,
-                vouched_by: None,
             },
             last_seen: now,
             batches: [stored; REMEMBERED_BATCHES],
@@ -232,8 +228,10 @@ impl Producers {
         }
     }
 
-    pub fn standing_mut(&mut self, id: ProducerId) -> Option<&mut Standing> {
-        self.known.get_mut(&id).map(|known| &mut known.standing)
+    pub fn note_marker_serial(&mut self, id: ProducerId, serial: u64) {
+        if let Some(known) = self.known.get_mut(&id) {
+            known.standing.marker_serial = serial;
+        }
     }
 
     /// Where each transaction begins that has no marker.

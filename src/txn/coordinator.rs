@@ -73,6 +73,12 @@ impl Loader {
             records: Records::default(),
             endings: VecDeque::new(),
         };
+        // Until a record of this term is committed, an earlier coordinator can be elected again, with a tail in which
+        // these transactions are complete. Markers sent from here would then end their successors.
+        let is_prepared = |(_, it): &(&Name, &Entry)| matches!(it.transaction.phase, Phase::Prepared(_));
+        if let Some((id, entry)) = coordinator.entries.iter().find(is_prepared) {
+            record::push(&mut coordinator.records, id, Some(&entry.transaction));
+        }
         (0..coordinator.entries.len()).for_each(|index| coordinator.follow_up(index));
         coordinator
     }

@@ -285,3 +285,16 @@ fn damaged_records_stop_the_load_or_do_no_harm() {
         }
     }
 }
+
+#[test]
+fn a_coordinator_that_loads_a_verdict_writes_it_again_before_any_marker() {
+    let mut rig = Rig::new();
+    let producer = rig.begin(Old);
+    rig.end(producer, Old, Commit).unwrap();
+    let (written, verdict) = (rig.log.len(), rig.log.last().unwrap().clone());
+    rig.restart();
+    assert_eq!((&rig.log[written..], rig.endings.len()), (&[verdict][..], 1));
+    rig.mark();
+    rig.restart();
+    assert_eq!(rig.log.len(), written + 2);
+}

@@ -8,7 +8,7 @@ use crate::partition::simulation::world::millis;
 use crate::partition::{Acks, Marked, MarkerOrder};
 use crate::storage::sim_disk::SimDisk;
 use crate::types::{DirectoryId, ErrorCode, LeaderEpoch, Offset, Producer, ProducerId, TxnProtocol, Verdict};
-use crate::wire::{BatchBuilder, Marker};
+use crate::wire::Marker;
 
 impl Story {
     /// Orders a marker of the old protocol at the leader.
@@ -59,24 +59,6 @@ fn a_deposed_coordinator_hears_of_its_successors_marker_only_once_that_is_commit
     assert!(!receipt.is_redeemed());
     story.world.heal();
     story.world.expect("the marker to commit", || receipt.is_redeemed());
-}
-
-#[test]
-fn a_deposed_coordinators_marker_does_not_end_a_transaction_that_its_successor_let_begin() {
-    let story = Story::new(1, &[1], &[]);
-    assert!(story.mark(1, 1));
-    let (leader, producer, now) = (story.replica(1), Producer::new(1, 0), story.world.executor.wall());
-    let mut builder = BatchBuilder::new();
-    builder.producer(producer.id, producer.epoch, 0).transactional();
-    builder.push(now, None, None, &[]);
-    let place = leader.line_up(producer).unwrap();
-    place.pass(Ok(LeaderEpoch(3))).unwrap();
-    leader.produce(builder.finish_plain(), Acks::All, now).unwrap();
-    drop(place);
-
-    assert_eq!(story.order(2, 1).answer, Err(ErrorCode::TransactionCoordinatorFenced));
-    assert_eq!(leader.log.unstable_transactions(), 1);
-    assert!(story.mark(3, 1));
 }
 
 #[test]
