@@ -9,7 +9,7 @@ use super::placement::bad_assignment;
 use super::spread::Spread;
 use super::topics::MAX_NAME_BYTES;
 use super::{Controller, Outcomes};
-use crate::metadata::{OFFSETS_TOPIC, Partition, TRANSACTIONS_TOPIC, Topic};
+use crate::metadata::{OFFSETS_TOPIC, Partition, Standing, TRANSACTIONS_TOPIC, Topic};
 use crate::types::{ErrorCode, NodeId, PartitionId, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -65,11 +65,15 @@ impl Controller {
     fn cancel_move(&mut self, asked: &PartitionRef) -> Result<(), Refusal> {
         let (id, now) = self.partition_named(asked)?;
         let moving = now.reassignment.clone().ok_or(ErrorCode::NoReassignmentInProgress)?;
-        let minimum = self.image.min_in_sync(&*self.topic_named(&asked.topic)?, now);
-        let original = &moving.original;
+        let (topic, original) = (self.topic_named(&asked.topic)?, &moving.original);
+        let minimum = self.image.min_in_sync(&topic, now);
+        // What was only cached may survive on any one eligible replica, unless one has not restarted.
+        let any_will_do = !self.image.policy(&topic).write_caching
+            || now.eligible.iter().all(|each| original.contains(&each.node));
+        let has_all = |standing| any_will_do || standing == Standing::Intact;
         let in_sync = original.iter().filter(|node| now.isr.contains(node)).count();
         let safe = match now.isr.len() {
-            0 => original.iter().any(|&node| now.standing_of(node).is_some()),
+            0 => original.iter().any(|&node| now.standing_of(node).is_some_and(has_all)),
             all if all < minimum => in_sync > 0,
             _ => in_sync >= minimum,
         };

@@ -87,6 +87,17 @@ fn a_move_is_not_cancelled_once_the_new_replicas_are_needed() {
 }
 
 #[test]
+fn a_move_is_not_cancelled_while_a_new_replica_may_have_the_only_cached_copy() {
+    let mut c = story(4, &[1, 4], &[("write.caching", "true"), ("min.insync.replicas", "2")]);
+    c.move_to(&[2, 3]);
+    c.in_sync(&[1, 2]);
+    c.dies(2);
+    c.start(1);
+    assert_eq!((c.now().isr.len(), c.now().eligible.len()), (0, 2));
+    assert_eq!(c.move_to(&[]), Some(InvalidReplicaAssignment));
+}
+
+#[test]
 fn an_impossible_move_gets_kafkas_code_and_changes_nothing() {
     let mut c = story(2, &[1], &[("max.partitions.per.node", "1")]);
     create(&mut c, sized("u", 1, 1)).unwrap();
