@@ -185,6 +185,8 @@ impl<D: Disk> Store<D> {
             facts.epochs.cut(end);
             (facts.end, facts.watermark) = (end, facts.watermark.min(end));
             facts.first_dirty = facts.first_dirty.min(end);
+            // So that a sync follows, on any topic: a tail that came back after a power loss could win an election.
+            state.synced = Offset::NONE;
             state.segments().take_while(|each| each.name.base <= segment.name.base).count()
         };
         self.branch(log, count);

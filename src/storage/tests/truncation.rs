@@ -38,10 +38,7 @@ impl Follower<'_> {
         self.node.store.request_sync(&self.log);
         self.node.store.progress().until(|| self.log.synced() >= self.log.end()).await;
         let shapes = &mut *self.shapes.borrow_mut();
-        // A sync with nothing new to cover says nothing about the last truncation.
-        if shapes.now.last().is_some_and(|last| header(last).leader_epoch() == self.epoch) {
-            shapes.past.clear();
-        }
+        shapes.past.clear();
         shapes.synced = shapes.now.len();
     }
 
