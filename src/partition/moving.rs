@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::io;
+use std::io::ErrorKind::NotFound;
 use std::rc::Rc;
 
 use foldhash::fast::RandomState;
@@ -186,11 +187,15 @@ impl<D: Disk> Partition<D> {
         }
         source.store.write_pending(&source.log);
         source.store.check()?;
+        // The topic can be deleted under any wait, and what is then written to its log would never be freed.
+        let check_kept = || store.existing_log(log.id).filter(|it| Rc::ptr_eq(it, log)).ok_or(NotFound);
         if let Some(first) = source.store.restart_point(&source.log, log.end()).await? {
+            check_kept()?;
             store.restart(log, first);
         }
         let mut records = source.store.read(&source.log, log.end()..source.log.written(), STEP).await?;
         source.store.copy_out(&mut records).await?;
+        check_kept()?;
         if divergence(&*source.log, self.log_end()).is_some() {
             // The source was truncated under the read.
             return Ok(0);

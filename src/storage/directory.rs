@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -86,6 +87,10 @@ impl DataDirectory {
         }
         let folders = [PARTITIONS, JOURNAL, CHECKPOINTS].map(|folder| path.join(folder));
         folders.iter().try_for_each(fs::create_dir_all).and_then(|()| lock.sync_all()).map_err(unusable)?;
+        if let Some(stray) = first_on_other_disk(path).map_err(unusable)? {
+            let failure = Failure::new(format!("{stray:?} is not on the file system of its data directory"));
+            return Err(Unopened::Mistaken(failure.help("move it back, and name other disks in log.dirs")));
+        }
         Ok(Self { path: path.to_owned(), identity, folder: lock })
     }
 
@@ -166,6 +171,15 @@ fn first_foreign_name(path: &Path) -> io::Result<Option<String>> {
     Ok(names.into_iter().filter(|name| !HARMLESS.contains(&name.as_str())).min())
 }
 
+/// A checkpoint syncs the directory's whole file system in place of many segments, and would miss those elsewhere.
+fn first_on_other_disk(path: &Path) -> io::Result<Option<PathBuf>> {
+    let (home, partitions) = (fs::metadata(path)?.dev(), path.join(PARTITIONS));
+    let within = fs::read_dir(&partitions)?.flatten().map(|entry| entry.path());
+    let is_elsewhere =
+        |folder: &PathBuf| fs::metadata(folder).is_ok_and(|it| it.is_dir() && it.dev() != home);
+    Ok([partitions].into_iter().chain(within).find(is_elsewhere))
+}
+
 fn refuse_foreign(path: &Path, name: Option<String>) -> Result<(), Failure> {
     let Some(name) = name else { return Ok(()) };
     let cause = if path.join("meta.properties").exists() {
@@ -219,4 +233,18 @@ fn parse_identity(path: &Path, bytes: &[u8]) -> Result<Identity, Unopened> {
         node: NodeId(file.node_id),
         directory: file.directory_id.parse().map_err(damaged)?,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partition_that_is_linked_to_another_file_system_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || DataDirectory::open(folder.path(), NodeId(1)).map(drop);
+        assert!(open().is_ok());
+        std::os::unix::fs::symlink("/proc", folder.path().join(PARTITIONS).join("moved-0")).unwrap();
+        assert!(matches!(open(), Err(Unopened::Mistaken(it)) if it.to_string().contains("moved-0")));
+    }
 }

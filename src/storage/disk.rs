@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::io::{ReadWriteFlags, preadv2};
+use rustix::io::{Errno, ReadWriteFlags, preadv2};
 
 use crate::runtime::{self, File, Pace, unblock};
 
@@ -131,7 +131,21 @@ impl Disk for HostDisk {
     }
 
     async fn sync_folder(&self, folder: &Path) -> io::Result<()> {
-        self.at(folder, |folder| std::fs::File::open(folder)?.sync_all()).await
+        // A sync that fails takes the directory offline. One that could not begin may be tried again.
+        let try_sync = |folder: &Path| match std::fs::File::open(folder) {
+            Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => {
+                Ok(false)
+            }
+            opened => opened?.sync_all().map(|()| true),
+        };
+        while !self.at(folder, try_sync).await? {
+            tracing::warn!(
+                "cannot sync {:?} for lack of file descriptors, and will try again",
+                self.show(folder)
+            );
+            self.back_off().await;
+        }
+        Ok(())
     }
 
     async fn sync_everything(&self) -> io::Result<()> {

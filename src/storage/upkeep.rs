@@ -89,6 +89,10 @@ impl<D: Disk> Store<D> {
             };
             let mut logs = self.logs();
             logs.sort_by_cached_key(|log| Reverse(tail_len(log)));
+            if logs.first().is_none_or(|log| tail_len(log) == 0) {
+                // The rest belongs to segments that were cut off or removed, which only a checkpoint lets go.
+                return self.checkpoint().await;
+            }
             for log in logs.iter().take_while(|_| self.tails_above(PRESSURE_EIGHTHS.1)) {
                 self.flush(log).await?;
                 self.files.disk.step(&mut pace).await;

@@ -73,3 +73,12 @@ fn a_checkpoint_that_contradicts_itself_takes_its_log_offline() {
         assert!(Node::start(&disk).log(0).damage().unwrap().contains("contradicts itself"));
     }
 }
+
+#[test]
+fn a_missing_checkpoint_stops_the_start_while_all_records_are_still_in_the_journal() {
+    let node = Node::start(&SimDisk::new(1));
+    node.run(node.produce(0, SMALL, true));
+    assert!(node.disk.files_in("partitions".as_ref()).is_empty());
+    block_on(node.disk.remove(&Run { number: 1, shard: 0, shards: 1 }.path())).unwrap();
+    assert!(Node::try_start(&node.disk, LIMITS).err().unwrap().to_string().contains("missing"));
+}
