@@ -16,7 +16,7 @@ use super::journal::{self, EntryKind, JournalFile, Surveyed};
 use super::layout::{CHECKPOINTS, JOURNAL, PARTITIONS, discard_marker, parse_partition_folder};
 use super::repair::{Repair, Repaired};
 use super::{Disk, Limits, sealed_file};
-use crate::types::{Offset, PartitionId, Timestamp};
+use crate::types::{Offset, Timestamp};
 
 const REPAIRS_AT_ONCE: usize = 8;
 
