@@ -72,6 +72,9 @@ fn read(rest: &[u8]) -> Parsed<Transaction> {
         r.array(|r| r.i32().map(|index| partitions.insert(topic, index)))?;
         r.skip_tags()
     })?;
+    if phase == Phase::Empty && !partitions.is_empty() {
+        return Err(BadRecord::Malformed);
+    }
     let (updated, started) = (Timestamp(r.i64()?), Timestamp(r.i64()?));
 
     let (mut previous_id, mut previous_epoch, mut next_id, mut protocol) =

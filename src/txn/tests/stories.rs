@@ -298,3 +298,13 @@ fn a_coordinator_that_loads_a_verdict_writes_it_again_before_any_marker() {
     rig.restart();
     assert_eq!(rig.log.len(), written + 2);
 }
+
+#[test]
+fn a_record_that_gives_partitions_to_no_transaction_is_refused() {
+    const PHASE_AT: usize = 16;
+    let mut rig = Rig::new();
+    rig.begin(Old);
+    let (key, mut value) = rig.log.pop().unwrap();
+    assert_eq!(std::mem::take(&mut value.as_mut().unwrap()[PHASE_AT]), 1);
+    assert_eq!(Loader::default().replay(&key, value.as_deref()), Err(BadRecord::Malformed));
+}
