@@ -14,6 +14,9 @@ use kafka_protocol::protocol::StrBytes;
 use super::offsets::no_offsets;
 use crate::types::{ErrorCode, Refusal};
 
+/// The first version of OffsetFetch that knows `UNSTABLE_OFFSET_COMMIT`.
+const UNSTABLE_SINCE: i16 = 7;
+
 pub fn join_group(member_id: StrBytes, version: i16, code: ErrorCode) -> JoinGroupResponse {
     JoinGroupResponse::default()
         .with_error_code(code.code())
@@ -50,10 +53,16 @@ pub fn offset_fetch(
     code: ErrorCode,
 ) -> OffsetFetchResponseGroup {
     let response = OffsetFetchResponseGroup::default().with_group_id(request.group_id.clone());
-    if version >= 2 {
-        return response.with_error_code(code.code());
+    let topics =
+        |code: ErrorCode| request.topics.iter().flatten().map(|it| no_offsets(it, code.code())).collect();
+    match (version, code) {
+        // Version 1 has errors only for partitions.
+        (..2, _) => response.with_topics(topics(code)),
+        // librdkafka looks for the new coordinator, but asks it only about partitions that are unstable. It would never
+        // read the others. Other clients stop at the group's error.
+        (UNSTABLE_SINCE.., ErrorCode::NotCoordinator | ErrorCode::CoordinatorNotAvailable) => {
+            response.with_error_code(code.code()).with_topics(topics(ErrorCode::UnstableOffsetCommit))
+        }
+        _ => response.with_error_code(code.code()),
     }
-    // Version 1 has errors only for partitions.
-    response
-        .with_topics(request.topics.iter().flatten().map(|topic| no_offsets(topic, code.code())).collect())
 }

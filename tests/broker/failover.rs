@@ -1,14 +1,18 @@
 //! Nodes die, freeze, stop and lose their disks under load. Nothing that was acknowledged or read is lost or doubled.
 
 use std::fs;
+use std::time::Duration;
 
-use kafka_protocol::messages::ProduceRequest;
+use kafka_protocol::messages::{FindCoordinatorRequest, ProduceRequest};
+use rdkafka::Offset;
+use rdkafka::consumer::{CommitMode, Consumer};
 use rustix::process::Signal;
 
-use crate::harness::ErrorCode;
 use crate::harness::cluster::{Cluster, others};
 use crate::harness::ledger::Ledger;
-use crate::harness::requests::{batch, offsets, produce};
+use crate::harness::librdkafka::{consumer, positions, value};
+use crate::harness::requests::{batch, offsets, produce, text};
+use crate::harness::{ErrorCode, wait_for, wait_until};
 
 /// Takes each node down and brings it back, while the other two go on. The controller goes first.
 fn each_in_turn(topic: &[&str], down: impl Fn(&mut Cluster, i32), up: impl Fn(&mut Cluster, i32)) {
@@ -119,4 +123,28 @@ fn a_node_that_is_cut_off_answers_waiting_produces_and_sends_clients_to_the_othe
     assert_eq!(errors, [ErrorCode::LeaderNotAvailable.code(); 3]);
     others(id).into_iter().for_each(|other| cluster[other].signal(Signal::CONT));
     cluster.await_brokers(id, 1..=3);
+}
+
+#[test]
+fn librdkafka_starts_to_read_though_it_asked_a_former_coordinator_for_its_offsets() {
+    let mut cluster = Cluster::new();
+    cluster[1].connect().create_topic("events", 1, &[]);
+    let find = FindCoordinatorRequest::default().with_key(text("g"));
+    let coordinator = |cluster: &Cluster, asked| cluster[asked].connect().call(&find).node_id.0;
+    let preferred =
+        wait_for("there is a coordinator", || Some(coordinator(&cluster, 1)).filter(|&id| id > 0));
+    wait_until("a record is written", || {
+        (1..=3).any(|id| cluster[id].connect().produce("events", 0, batch("first")).is_ok())
+    });
+
+    cluster[preferred].kill();
+    let reader = consumer(&cluster[others(preferred)[0]], "g");
+    let start = positions("events", [(0, Offset::Offset(0))]);
+    wait_until("the stand-in coordinates", || reader.commit(&start, CommitMode::Sync).is_ok());
+    cluster.start([preferred]);
+    wait_until("the group has moved back", || (1..=3).all(|id| coordinator(&cluster, id) == preferred));
+
+    reader.assign(&positions("events", [(0, Offset::Stored)])).unwrap();
+    let message = wait_for("a record arrives", || reader.poll(Duration::ZERO)?.ok());
+    assert_eq!(value(&message), "first");
 }
