@@ -1,6 +1,7 @@
 //! Producers and consumers, which tell the ledger all that they are told.
 
 use std::collections::BTreeMap;
+use std::iter::repeat_with;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -47,7 +48,8 @@ impl World {
         is_filler: bool,
     ) -> Message {
         let (mut builder, sent) = (BatchBuilder::new(), self.executor.elapsed());
-        let record = record_id(sent, acks, self.rng.borrow_mut().u16(..));
+        let mut ids = repeat_with(|| record_id(sent, acks, self.rng.borrow_mut().u16(..)));
+        let record = ids.find(|&id| self.ledger.claim(id)).unwrap();
         producer.map(|(id, sequence)| builder.producer(id, 0, sequence));
         let key = record.to_be_bytes();
         let key = if is_filler { FILLER } else { &key };

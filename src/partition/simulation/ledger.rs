@@ -49,9 +49,15 @@ pub struct Ledger {
     partitions: RefCell<BTreeMap<PartitionId, History>>,
     power_losses: RefCell<Vec<(NodeId, Duration)>>,
     expiries: Cell<usize>,
+    ids: RefCell<BTreeSet<RecordId>>,
 }
 
 impl Ledger {
+    /// Whether no other record has this id. Two that are made in one instant may draw the same.
+    pub fn claim(&self, id: RecordId) -> bool {
+        self.ids.borrow_mut().insert(id)
+    }
+
     pub fn note(&self, id: PartitionId, told: Told) {
         self.partitions.borrow_mut().entry(id).or_default().told.push(told);
     }
