@@ -60,18 +60,22 @@ def _candidates(node: Node, kind: str) -> list[Path]:
 
 
 def damage(node: Node, kind: str, rng: random.Random) -> str | None:
-    """Spoils files of one kind until that matters to `penstock inspect`, and then says what was done."""
-    harms: list[str] = []
-    while len(harms) < ATTEMPTS and (files := _candidates(node, kind)):
-        harms.append(_spoil(rng.choice(files), rng))
+    """Spoils a file of one kind so that it matters to `penstock inspect`, and says what was done."""
+    for _ in range(ATTEMPTS if (files := _candidates(node, kind)) else 0):
+        file = rng.choice(files)
+        content, times = file.read_bytes(), file.stat()
+        harms = [_spoil(file, rng)]
         if kind == "index":
             return harms[0]
-        node.is_damaged = True
         report = node.inspect()
         if report is None or report["damage"] or report["metadata"] is None:
+            node.is_damaged = True
             # As the manual advises: a start notices a missing file, and then copies the partition again.
             for found in filter(None, map(LATENT.match, report["damage"] if report else [])):
                 Path(found[1] or found[2]).unlink()
                 harms.append("removed after inspect")
             return ", ".join(harms)
+        # This looks like a write that never finished, so the node could be elected as the last in-sync copy.
+        file.write_bytes(content)
+        os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
     return None

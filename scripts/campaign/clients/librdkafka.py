@@ -144,7 +144,10 @@ class Worker:
                 self.transaction(producer, consumer)
                 if random.random() < 0.2:
                     self.fetch_offsets(consumer, self.client.places[:1])
-        except KafkaException as failure:
+        except (KafkaException, SystemError) as failure:
+            # The binding wraps a fatal error like this if it comes while `flush` has deliveries to report.
+            if isinstance(failure, SystemError) and not isinstance(failure.__cause__, KafkaException):
+                raise
             logging.warning("%s starts again: %s", self.client.name, failure)
 
     def fence(self) -> Producer:
