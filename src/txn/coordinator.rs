@@ -75,9 +75,9 @@ impl Loader {
         };
         // Until a record of this term is committed, an earlier coordinator can be elected again, with a tail in which
         // these transactions are complete. Markers sent from here would then end their successors.
-        let is_prepared = |(_, it): &(&Name, &Entry)| matches!(it.transaction.phase, Phase::Prepared(_));
-        if let Some((id, entry)) = coordinator.entries.iter().find(is_prepared) {
-            record::push(&mut coordinator.records, id, Some(&entry.transaction));
+        let is_prepared = |it: &Entry| matches!(it.transaction.phase, Phase::Prepared(_));
+        if let Some(index) = coordinator.entries.values().position(is_prepared) {
+            coordinator.write_again(index);
         }
         (0..coordinator.entries.len()).for_each(|index| coordinator.follow_up(index));
         coordinator
@@ -187,6 +187,13 @@ impl Coordinator {
         }
         record::push(&mut self.records, id, Some(transaction));
         self.follow_up(index);
+    }
+
+    /// Changes nothing, but a coordinator that has been replaced cannot commit it.
+    pub(super) fn write_again(&mut self, index: usize) {
+        if let Some((id, entry)) = self.entries.get_index(index) {
+            record::push(&mut self.records, id, Some(&entry.transaction));
+        }
     }
 
     fn follow_up(&mut self, index: usize) {

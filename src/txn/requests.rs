@@ -124,6 +124,7 @@ impl Coordinator {
         let is_new = |&&(topic, index): &&(&str, i32)| !transaction.partitions.contains(topic, index);
         let new = partitions.iter().filter(is_new).count();
         if new == 0 && transaction.phase == Phase::Ongoing {
+            self.confirm_repeat(index, protocol);
             return Ok(());
         }
         if transaction.partitions.count() + new > self.settings.max_partitions {
@@ -159,6 +160,7 @@ impl Coordinator {
         let (index, transaction) = self.find(id)?;
         if let Some(given) = transaction.verdict_for(producer, protocol) {
             return if given == verdict {
+                self.confirm_repeat(index, protocol);
                 self.successor(now, index)
             } else {
                 Err(ErrorCode::InvalidTxnState.into())
@@ -177,6 +179,13 @@ impl Coordinator {
             it.next_id = next_id;
         });
         self.successor(now, index)
+    }
+
+    /// Under the old protocol, what looks like a repeat to a replaced coordinator may be about a later transaction.
+    fn confirm_repeat(&mut self, index: usize, protocol: TxnProtocol) {
+        if protocol == TxnProtocol::Old {
+            self.write_again(index);
+        }
     }
 
     /// A timeout may have used the id's last epoch. The id is replaced only when its producer comes back.

@@ -308,3 +308,19 @@ fn a_record_that_gives_partitions_to_no_transaction_is_refused() {
     assert_eq!(std::mem::take(&mut value.as_mut().unwrap()[PHASE_AT]), 1);
     assert_eq!(Loader::default().replay(&key, value.as_deref()), Err(BadRecord::Malformed));
 }
+
+#[test]
+fn a_repeat_under_the_old_protocol_is_answered_only_by_a_coordinator_that_can_write() {
+    for (protocol, records) in [(Old, 1), (V2, 0)] {
+        let mut rig = Rig::new();
+        let producer = rig.begin(protocol);
+        let written = rig.log.len();
+        rig.add(producer, protocol, 0).unwrap();
+        assert_eq!(rig.log.len(), written + records);
+
+        rig.end(producer, protocol, Commit).unwrap();
+        let written = rig.log.len();
+        rig.end(producer, protocol, Commit).unwrap();
+        assert_eq!((rig.log.len(), rig.endings.len()), (written + records, 1));
+    }
+}
