@@ -89,7 +89,8 @@ impl Node {
         let spare = Spare { tails: memory * 6 / 10, dirty: allowance.dirty_bytes, files: descriptors / 4 };
         let (directories, recovered) = recovery::recover_all(directories, cluster, shards, spare)?;
         // Others make this node a leader as soon as it registers, so it recovers first.
-        quorum.register(registration(&directories, &listeners, &settings)?).await?;
+        let losses = recovered.losses(&quorum.handle().image(), config.node_id);
+        quorum.register(registration(&directories, &listeners, &settings)?, losses).await?;
 
         let commons = Arc::new(Commons {
             settings_at_start: settings.clone(),

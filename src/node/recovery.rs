@@ -4,10 +4,13 @@ use std::io;
 use std::thread::JoinHandle;
 
 use super::directories::{cannot_open, go_on_without};
+use crate::controller::ReplicaNews;
+use crate::metadata::Image;
+use crate::partition::losses_at_start;
 use crate::runtime;
 use crate::shard::Directory;
 use crate::storage::{self, DataDirectory, HostDisk, Limits, Share};
-use crate::types::{ClusterId, Failure, Timestamp};
+use crate::types::{ClusterId, Failure, NodeId, Timestamp};
 
 /// What the stores of all directories may use together.
 #[derive(Clone, Copy)]
@@ -22,6 +25,13 @@ pub struct Recovered {
     pub directories: Vec<Directory>,
     /// For each shard, its share of each directory.
     pub shares: Vec<Vec<(Limits, Share)>>,
+}
+
+impl Recovered {
+    pub fn losses(&self, image: &Image, node: NodeId) -> Vec<ReplicaNews> {
+        let shares = self.shares.iter().flat_map(|of_shard| self.directories.iter().zip(of_shard));
+        shares.flat_map(|(directory, (_, share))| losses_at_start(image, node, directory.id, share)).collect()
+    }
 }
 
 type Outcome = io::Result<(Directory, Limits, Vec<Share>)>;

@@ -36,6 +36,7 @@ pub use following::Received;
 pub use gate::Place;
 pub use leading::Reported;
 pub use markers::{Marked, MarkerOrder};
+pub use news::losses_at_start;
 pub use offsets::{Listed, OffsetQuery};
 pub use receipt::Receipt;
 pub use replicas::Replicas;

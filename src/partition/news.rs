@@ -6,11 +6,11 @@ use std::rc::Rc;
 use super::Replicas;
 use super::feed::Partitions;
 use crate::controller::ReplicaNews;
-use crate::metadata::Standing;
+use crate::metadata::{Image, Standing};
 use crate::replication::Proposal;
 use crate::runtime::Condition;
-use crate::storage::{Disk, Store};
-use crate::types::{DirectoryId, PartitionId, Timestamp};
+use crate::storage::{Disk, Share, Store};
+use crate::types::{DirectoryId, NodeId, PartitionId, Timestamp};
 
 /// The partitions that may have news.
 #[derive(Default)]
@@ -37,6 +37,19 @@ impl News {
         self.failed.take().into_iter().for_each(|(directory, _)| self.raise_failure(directory));
         self.told.take().into_iter().for_each(|partition| self.raise(partition));
     }
+}
+
+/// The damage that a start has found, to be told in the name of the node's last run. Once it has registered it may be
+/// elected, and the controller then forgets the other eligible replicas unless the minimum needs them.
+pub fn losses_at_start(
+    image: &Image,
+    node: NodeId,
+    directory: DirectoryId,
+    share: &Share,
+) -> Vec<ReplicaNews> {
+    let is_home =
+        |id: &PartitionId| image.partition(*id).and_then(|it| it.directory_of(node)) == Some(directory);
+    share.damaged().filter(is_home).map(|partition| ReplicaNews::Lost { partition }).collect()
 }
 
 impl<D: Disk> Replicas<D> {

@@ -48,7 +48,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use crate::config::{Address, Settings};
-use crate::controller::Registration;
+use crate::controller::{Registration, ReplicaNews};
 use crate::metadata::Record;
 use crate::peer::{Listener, Secret};
 use crate::types::{ClusterId, DirectoryId, Failure, NodeId};
@@ -137,9 +137,16 @@ impl Quorum {
         self.handle.run(async |control| control.join().await).await.ok_or_else(died)?
     }
 
-    /// Returns once the published image holds this run.
-    pub async fn register(&self, registration: Registration) -> Result<(), Failure> {
-        self.handle.run(async |control| control.register(registration).await).await.ok_or_else(died)?
+    /// Returns once the published image holds this run. The controller hears of `losses` first.
+    pub async fn register(
+        &self,
+        registration: Registration,
+        losses: Vec<ReplicaNews>,
+    ) -> Result<(), Failure> {
+        self.handle
+            .run(async |control| control.register(registration, losses).await)
+            .await
+            .ok_or_else(died)?
     }
 
     /// Gives this node's leaderships to others, as far as that can be done in a few seconds.

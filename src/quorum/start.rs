@@ -10,14 +10,14 @@ use openraft::LogIdOptionExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::command::Register;
+use super::command::{Register, Tell};
 use super::control::{Control, Phase};
 use super::members::duplicate;
 use super::messages::Errand;
 use super::sight::{BEAT, Sight};
 use super::{Membership, Seat, Voter};
 use crate::config::{Address, Voters};
-use crate::controller::Registration;
+use crate::controller::{Registration, ReplicaNews};
 use crate::peer::{self, Purpose};
 use crate::types::{ClusterId, ErrorCode, Failure, NodeId, Refusal};
 
@@ -56,9 +56,19 @@ impl Control {
         }
     }
 
-    pub(super) async fn register(&self, registration: Registration) -> Result<(), Failure> {
+    pub(super) async fn register(
+        &self,
+        registration: Registration,
+        losses: Vec<ReplicaNews>,
+    ) -> Result<(), Failure> {
         let (node, objection) = (self.me.node, Objection::default());
         let registration = Registration { peer: self.address.clone(), ..registration };
+        if let Some(epoch) =
+            self.image().broker(node).map(|last_run| last_run.epoch).filter(|_| !losses.is_empty())
+        {
+            let tell = || self.ask(Tell { node, epoch, news: losses.clone() });
+            self.patiently(&objection, self.insist(&objection, tell)).await?;
+        }
         let register = || async { self.ask(Register { node, registration: registration.clone() }).await? };
         let epoch = self.patiently(&objection, self.insist(&objection, register)).await?;
         self.own.send_modify(|own| own.epoch = Some(epoch));

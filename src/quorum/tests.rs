@@ -41,7 +41,7 @@ impl Node {
             Identity { cluster: Some(cluster), node, directory, secret: Secret::load(None)?, listener: None };
         let quorum = block_on(Quorum::open(self.0.path(), identity, Settings::default()))?;
         block_on(quorum.join())?;
-        block_on(quorum.register(registration))?;
+        block_on(quorum.register(registration, Vec::new()))?;
         Ok(quorum)
     }
 

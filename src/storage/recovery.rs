@@ -16,7 +16,7 @@ use super::journal::{self, EntryKind, JournalFile, Surveyed};
 use super::layout::{CHECKPOINTS, JOURNAL, PARTITIONS, discard_marker, parse_partition_folder};
 use super::repair::{Repair, Repaired};
 use super::{Disk, Limits, sealed_file};
-use crate::types::{Offset, Timestamp};
+use crate::types::{Offset, PartitionId, Timestamp};
 
 const REPAIRS_AT_ONCE: usize = 8;
 
@@ -79,6 +79,10 @@ pub async fn recover<D: Disk>(
 }
 
 impl Share {
+    pub fn damaged(&self) -> impl Iterator<Item = PartitionId> {
+        self.logs.iter().filter(|log| log.facts.damage.is_some()).map(|log| log.id)
+    }
+
     fn empty(run: Run) -> Self {
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         Self { run, generation: high ^ low, journal_files: Vec::new(), logs: Vec::new() }

@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::world::{CONTROLLER, World, millis};
 use crate::config::Settings;
 use crate::controller::Registration;
-use crate::partition::{Feed, Partition, Received, Replicas, Reported, Sent, View};
+use crate::partition::{Feed, Partition, Received, Replicas, Reported, Sent, View, losses_at_start};
 use crate::replication::Push;
 use crate::runtime::Condition;
 use crate::storage::sim_disk::SimDisk;
@@ -154,14 +154,19 @@ impl Node {
 
     async fn run(self: Rc<Self>, world: Rc<World>) {
         let (me, executor, clean_stop_of) = (self.id.0, &world.executor, self.clean_stop_of.take());
-        let (disks, mut stores) = (self.disks.borrow().clone(), Vec::new());
+        let (disks, mut stores, mut losses) = (self.disks.borrow().clone(), Vec::new(), Vec::new());
         for (directory, disk) in disks {
             let share = recover(&disk, LIMITS, 1, executor.wall()).await.unwrap().remove(0);
+            losses.extend(losses_at_start(&world.image(), self.id, directory, &share));
             stores.push((directory, Rc::new(Store::open(disk, LIMITS, share).await.unwrap())));
         }
         for log in stores.iter().flat_map(|(_, store)| store.logs()) {
             let (start, end, epoch) = (log.start(), log.end(), log.last_epoch());
             world.note(format_args!("node {me} finds {} from {start} to {end}, {epoch:?}", log.id));
+        }
+        if let Some(epoch) = world.image().broker(self.id).map(|it| it.epoch).filter(|_| !losses.is_empty()) {
+            world.carry(me, CONTROLLER).await;
+            world.decide(|controller| controller.hear(self.id, epoch, losses));
         }
         let directories = stores.iter().map(|&(directory, _)| directory).collect();
         let registration = Registration { directories, clean_stop_of, ..Registration::default() };

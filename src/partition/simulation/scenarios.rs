@@ -324,3 +324,23 @@ fn a_copy_is_not_at_rest_while_a_replica_that_may_hold_more_can_be_elected() {
     story.start(1);
     story.world.expect("the copy to rest", || story.replica(2).copy_progress().is_at_rest);
 }
+
+#[test]
+fn a_damaged_copy_does_not_take_the_place_of_an_eligible_one_that_returns_later() {
+    tell(&[1, 2, 3], &[], |story| {
+        let world = &story.world;
+        assert_eq!(story.write(1, Acks::All), Some(Ok(Offset(0))));
+        let store = story.replica(1).store.clone();
+        world.finish(async move { store.checkpoint().await }).unwrap();
+        for node in [3, 1, 2] {
+            world.node(node).kill(world);
+            story.fence(node);
+        }
+        world.node(1).damage(world, story.id);
+        // With two replicas the minimum is one.
+        world.reassign(story.id, Some(vec![NodeId(1), NodeId(2)]));
+        story.start(1);
+        story.start(2);
+        assert_eq!(story.leader(), 2);
+    });
+}
