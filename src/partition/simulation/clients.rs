@@ -14,7 +14,7 @@ use super::world::{CONTROLLER, World, millis};
 use crate::partition::{Acks, Partition, Wanted};
 use crate::storage::ReadLimits;
 use crate::storage::sim_disk::SimDisk;
-use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, ProducerId};
+use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, ProducerId, Refusal};
 use crate::wire::fetch::Isolation;
 use crate::wire::{BatchBuilder, Codec, Scratch, batches};
 
@@ -75,8 +75,13 @@ impl World {
         let Some(replicas) = self.node(node).running() else { return receiver };
         let produce = async move {
             let partition = replicas.led(id)?;
-            let (appended, receipt) =
-                partition.produce(batch, acks, world.executor.wall()).map_err(|it| it.code)?;
+            // A Produce names no epoch, so as in Kafka a deposed leader judges sequences by what it has.
+            let is_deposed = world.image().partition(id).map(|it| it.leader_epoch) != partition.term();
+            let code = |refusal: Refusal| match refusal.code {
+                ErrorCode::OutOfOrderSequenceNumber if is_deposed => ErrorCode::NotLeaderOrFollower,
+                code => code,
+            };
+            let (appended, receipt) = partition.produce(batch, acks, world.executor.wall()).map_err(code)?;
             let promise = match acks {
                 Acks::All if world.is_caching(id) => Promise::Cached,
                 Acks::All => Promise::Synced,

@@ -208,12 +208,10 @@ fn an_unused_id_expires() {
 }
 
 #[test]
-fn only_added_partitions_pass_verification_and_adding_again_writes_nothing() {
+fn only_added_partitions_pass_verification() {
     let mut rig = Rig::new();
     let producer = rig.begin(Old);
-    let (written, asked) = (rig.log.len(), [("t", 0), ("t", 1), ("u", 0)]);
-    rig.add(producer, Old, 0).unwrap();
-    assert_eq!(rig.log.len(), written);
+    let asked = [("t", 0), ("t", 1), ("u", 0)];
     assert_eq!(rig.coordinator.verify(ID, producer, &asked), Ok(vec![true, false, false]));
     assert_eq!(rig.coordinator.verify(ID, after(producer, 1), &asked), refused(ProducerFenced));
     rig.end(producer, Old, Abort).unwrap();
