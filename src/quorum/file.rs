@@ -10,6 +10,7 @@
 //! the last frame. This assumes that a sector is written whole or not at all.
 
 use std::fs::{self, File};
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -40,20 +41,25 @@ pub struct FrameFile {
 impl FrameFile {
     /// Replaces whatever is at `path`, wholly or not at all.
     pub fn create<T: Serialize>(path: PathBuf, frames: impl IntoIterator<Item = T>) -> Result<Self, Failure> {
-        let create = || {
-            let body = encode(frames)?;
-            let end = (HEADER_BYTES + body.len()) as u64;
-            let temporary = path.with_extension("tmp");
-            let file = File::create(&temporary)?;
-            file.write_all_at(&header(VERSION, end), 0)?;
-            file.write_all_at(&body, HEADER_BYTES as u64)?;
-            file.sync_all()?;
-            fs::rename(&temporary, &path)?;
-            sync_parent(&path)?;
-            Ok((file, end))
-        };
-        let (file, end) = create().map_err(|error| unwritable(&path, error))?;
+        let drafted = draft(&path, frames).and_then(|drafted| install(&path).map(|()| drafted));
+        let (file, end) = drafted.map_err(|error| unwritable(&path, error))?;
         Ok(Self { path, file, end })
+    }
+
+    /// Replaces all the frames. On a full disk it appends `otherwise`, for which there is the reserve.
+    pub fn replace<T: Serialize>(&mut self, frames: Vec<T>, otherwise: T) -> Result<(), Failure> {
+        match draft(&self.path, frames) {
+            Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
+                drop(fs::remove_file(draft_path(&self.path)));
+                self.append([otherwise])
+            }
+            drafted => {
+                let installed = drafted.and_then(|drafted| install(&self.path).map(|()| drafted));
+                (self.file, self.end) = installed.map_err(|error| unwritable(&self.path, error))?;
+                self.reserve();
+                Ok(())
+            }
+        }
     }
 
     /// The file and its frames, if it exists.
@@ -98,6 +104,26 @@ impl FrameFile {
     pub fn size(&self) -> u64 {
         self.end
     }
+}
+
+fn draft_path(path: &Path) -> PathBuf {
+    path.with_extension("tmp")
+}
+
+/// Writes and syncs the file that is to take the place of `path`, and says where it ends.
+fn draft<T: Serialize>(path: &Path, frames: impl IntoIterator<Item = T>) -> io::Result<(File, u64)> {
+    let body = encode(frames)?;
+    let end = (HEADER_BYTES + body.len()) as u64;
+    let file = File::create(draft_path(path))?;
+    file.write_all_at(&header(VERSION, end), 0)?;
+    file.write_all_at(&body, HEADER_BYTES as u64)?;
+    file.sync_all()?;
+    Ok((file, end))
+}
+
+fn install(path: &Path) -> io::Result<()> {
+    fs::rename(draft_path(path), path)?;
+    sync_parent(path)
 }
 
 /// The frames of a file, if it exists. An unfinished write is left where it is.

@@ -1,7 +1,7 @@
 //! Raft's log and vote: one file, and a copy in memory that snapshots keep short.
 //!
-//! Votes and entries are appended. Removing entries rewrites the file. openraft makes one call at a time, and
-//! each returns only after its sync.
+//! Votes and entries are appended. Removing entries rewrites the file, or on a full disk appends a frame that says so.
+//! openraft makes one call at a time, and each returns only after its sync.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -65,7 +65,8 @@ impl Contents {
                     known => return Err(disk.foreign(format!("it belongs to cluster {stored}, not {known}"))),
                 },
                 LogFrame::Vote(vote) => contents.vote = Some(vote.raft()),
-                LogFrame::Purged(id) => contents.purged = Some(id.log_id()),
+                LogFrame::Purged(id) => contents.purge(id.log_id()),
+                LogFrame::Truncated(from) => contents.truncate(from),
                 LogFrame::Entry(id, payload) => {
                     let expected = contents.last().map_or(0, |last| last.index.saturating_add(1));
                     let entry = payload.entry(id);
@@ -84,6 +85,15 @@ impl Contents {
 
     fn last(&self) -> Option<LogIdOf<Types>> {
         self.entries.values().next_back().map(|entry| entry.log_id).or(self.purged)
+    }
+
+    fn truncate(&mut self, from: u64) {
+        self.entries.retain(|&index, _| index < from);
+    }
+
+    fn purge(&mut self, last: LogIdOf<Types>) {
+        self.entries.retain(|&index, _| index > last.index);
+        self.purged = Some(last).into_iter().chain(self.purged).max_by_key(|id| id.index);
     }
 
     fn frames(&self) -> Vec<LogFrame> {
@@ -157,11 +167,11 @@ impl LogStore {
         self.write(|file| file.append(frames)).await
     }
 
-    async fn rewrite(&self) -> io::Result<()> {
-        let (path, frames) = (self.disk.directory.join(FILE), self.contents().frames());
+    /// `removal` says what has gone from the contents.
+    async fn rewrite(&self, removal: LogFrame) -> io::Result<()> {
+        let frames = self.contents().frames();
         let frames = self.owned(frames)?;
-        self.write(|file| FrameFile::create(path, frames).inspect(FrameFile::reserve).map(|new| *file = new))
-            .await
+        self.write(|file| file.replace(frames, removal)).await
     }
 }
 
@@ -222,13 +232,12 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
-        self.contents().entries.retain(|&index, _| index < last.next_index());
-        self.rewrite().await
+        self.contents().truncate(last.next_index());
+        self.rewrite(LogFrame::Truncated(last.next_index())).await
     }
 
     async fn purge(&mut self, last: LogIdOf<Types>) -> io::Result<()> {
-        self.contents().entries.retain(|&index, _| index > last.index);
-        self.contents().purged = Some(last);
-        self.rewrite().await
+        self.contents().purge(last);
+        self.rewrite(LogFrame::Purged(last.into())).await
     }
 }

@@ -21,9 +21,11 @@ pub enum LogFrame {
     Owner(ClusterId, Voter),
     /// The last one counts.
     Vote(Vote),
-    /// Entries up to this one are in the snapshot. It goes before all entries.
+    /// Entries up to this one are in the snapshot.
     Purged(EntryId),
     Entry(EntryId, Payload),
+    /// The entries from this index on are void.
+    Truncated(u64),
 }
 
 #[derive(Serialize, Deserialize)]

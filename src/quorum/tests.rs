@@ -180,6 +180,31 @@ fn a_snapshot_purges_the_log_and_loses_nothing() {
 }
 
 #[test]
+fn entries_are_removed_on_a_disk_that_has_no_room_for_a_new_log() {
+    let node = Node::with_topics(&["kept", "void"]);
+    let entry = |frame| if let LogFrame::Entry(id, _) = frame { Some(id.log_id().index) } else { None };
+    let last = node.frames().into_iter().filter_map(entry).max().unwrap();
+    let (mut log, _) = FrameFile::open::<LogFrame>(node.path("log")).unwrap().unwrap();
+    let fill_disk = || std::os::unix::fs::symlink("/dev/full", node.path("log.tmp")).unwrap();
+    fill_disk();
+    log.replace(Vec::new(), LogFrame::Truncated(last)).unwrap();
+    let quorum = node.start();
+    assert_eq!(topics(&quorum), "kept");
+
+    fill_disk();
+    create(&quorum, "big", 50_000).unwrap();
+    let started = Instant::now();
+    while node.path("log.tmp").is_symlink() {
+        assert!(started.elapsed() < Duration::from_secs(60), "the log was never purged");
+        thread::yield_now();
+    }
+    create(&quorum, "small", 1).unwrap();
+    let image = quorum.handle().image();
+    drop(quorum);
+    assert_restarts_as(&node, &image);
+}
+
+#[test]
 fn a_crash_between_a_snapshot_and_its_purge_loses_nothing() {
     let node = Node::new();
     let quorum = node.start();
