@@ -14,8 +14,8 @@ use kafka_protocol::protocol::StrBytes;
 use super::offsets::no_offsets;
 use crate::types::{ErrorCode, Refusal};
 
-/// The first version of OffsetFetch that knows `UNSTABLE_OFFSET_COMMIT`.
-const UNSTABLE_SINCE: i16 = 7;
+/// sarama, which sends earlier versions of OffsetFetch, heeds a partition's error before the group's.
+const GROUP_ERROR_FIRST_SINCE: i16 = 9;
 
 pub fn join_group(member_id: StrBytes, version: i16, code: ErrorCode) -> JoinGroupResponse {
     JoinGroupResponse::default()
@@ -59,8 +59,8 @@ pub fn offset_fetch(
         // Version 1 has errors only for partitions.
         (..2, _) => response.with_topics(topics(code)),
         // librdkafka looks for the new coordinator, but asks it only about partitions that are unstable. It would never
-        // read the others. Other clients stop at the group's error.
-        (UNSTABLE_SINCE.., ErrorCode::NotCoordinator | ErrorCode::CoordinatorNotAvailable) => {
+        // read the others.
+        (GROUP_ERROR_FIRST_SINCE.., ErrorCode::NotCoordinator | ErrorCode::CoordinatorNotAvailable) => {
             response.with_error_code(code.code()).with_topics(topics(ErrorCode::UnstableOffsetCommit))
         }
         _ => response.with_error_code(code.code()),
