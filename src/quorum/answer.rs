@@ -13,7 +13,7 @@ use super::Voter;
 use super::control::Control;
 use super::disk::End;
 use super::messages::{Letter, Regard, Report, Request, Response, Role};
-use super::stored::{EntryId, SnapshotFrame, Vote};
+use super::stored::{EntryId, SnapshotFrame, Vote, encoded_size};
 use crate::peer::{Greeted, Hello, Listener, Purpose, answer_calls};
 use crate::types::NodeId;
 
@@ -195,7 +195,15 @@ impl Control {
     }
 
     async fn install_snapshot(&self, vote: Vote, frames: Vec<SnapshotFrame>) -> Option<Response> {
-        let snapshot = spawn_blocking(|| SnapshotFrame::restore(frames)).await.ok()??;
+        let disk = self.disk.clone();
+        let restore = move || {
+            if !disk.has_room_for_snapshot(frames.iter().map(|frame| encoded_size(frame) as u64).sum()) {
+                tracing::warn!("the metadata cannot catch up until the disk has room for a snapshot");
+                return None;
+            }
+            SnapshotFrame::restore(frames)
+        };
+        let snapshot = spawn_blocking(restore).await.ok()??;
         let installed = self.raft.install_full_snapshot(vote.raft(), snapshot).await.ok()?;
         Some(Response::Voted(installed.vote.into()))
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use tokio::sync::watch;
 
+use super::file::RESERVE_BYTES;
 use crate::types::Failure;
 
 #[derive(Clone, Debug)]
@@ -46,6 +47,12 @@ impl Disk {
             _ => tokio::task::spawn_blocking(work).await?,
         };
         outcome.inspect_err(|failure| self.end_with(End::Failed(failure.clone()))).map_err(io::Error::other)
+    }
+
+    /// On a full disk a snapshot waits, because a failed write would stop the node.
+    pub fn has_room_for_snapshot(&self, bytes: u64) -> bool {
+        rustix::fs::statvfs(&self.directory)
+            .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) > 2 * bytes + 4 * RESERVE_BYTES)
     }
 
     /// The first failure stands.

@@ -14,7 +14,7 @@ use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder, Snapshot, Stor
 use tokio::sync::{Mutex, watch};
 use tokio::task::spawn_blocking;
 
-use super::file::{FrameFile, RESERVE_BYTES, damaged};
+use super::file::{FrameFile, damaged};
 use super::stored::{SnapshotFrame, encoded_size};
 use super::{Disk, Types};
 use crate::metadata::{Image, Record};
@@ -70,14 +70,10 @@ impl Machine {
         self.publisher.send_replace(Arc::new(self.applied.snapshot.clone()));
     }
 
-    /// On a full disk the snapshot waits, because a failed write would stop the node.
     fn snapshot_is_due(&self) -> bool {
         let size = self.saved.current.borrow().1;
-        let fits = |disk: rustix::fs::StatVfs| {
-            disk.f_bavail.saturating_mul(disk.f_frsize) > 2 * (size + self.replay_cost) + 4 * RESERVE_BYTES
-        };
         self.replay_cost > size.max(MIN_SNAPSHOT_COST)
-            && rustix::fs::statvfs(&self.saved.disk.directory).is_ok_and(fits)
+            && self.saved.disk.has_room_for_snapshot(size + self.replay_cost)
     }
 }
 

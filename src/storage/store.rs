@@ -58,6 +58,7 @@ impl<D: Disk> Store<D> {
 
     /// Does the store's work for ever, or until the disk fails. After that nothing more is acknowledged.
     pub async fn run(&self) -> Failure {
+        // In this order: a round is written before a sync can begin that would count for it.
         let live = join3(self.commit_rounds(), self.sync_rounds(), self.files.sync_for_room());
         let background = join5(
             self.flush_tails(),
