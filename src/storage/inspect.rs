@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -93,7 +94,7 @@ impl Inspection {
         let (start, saved) = checkpoint::read(disk, run).await?;
         self.checkpoints += 1;
         let checkpointed =
-            saved.iter().flat_map(|log| log.segments.iter().map(|it| ((log.id, it.name), it.size)));
+            saved.iter().flat_map(|log| log.segments.iter().map(|it| ((log.id, it.name), (it.size, it.end))));
         let checkpointed = checkpointed.collect();
         let replay = journal::read_journal(disk, files, start.generation, start.sequence).await;
         let entries = self.unless_damaged(replay.map(|replay| replay.entries().count()))?;
@@ -112,7 +113,7 @@ impl Inspection {
         &mut self,
         disk: &D,
         log: &SavedLog,
-        checkpointed: &BTreeMap<(PartitionId, SegmentName), u32>,
+        checkpointed: &BTreeMap<(PartitionId, SegmentName), (u32, Offset)>,
     ) -> io::Result<()> {
         let earlier_damage = self.damage.len();
         let cause = log.facts.damage.as_ref().map(|damage| damage.cause.clone());
@@ -123,9 +124,10 @@ impl Inspection {
         for segment in log.segments.iter().filter(|segment| segment.size > 0) {
             let path = segment.name.log(log.id);
             // Recovery has checked the rest.
-            let size = checkpointed.get(&(log.id, segment.name)).map_or(0, |&size| size.min(segment.size));
+            let (size, end) = checkpointed.get(&(log.id, segment.name)).copied().unwrap_or_default();
+            let (size, offsets) = (size.min(segment.size), segment.name.base..end.min(segment.end));
             if size > 0 && !is_named(&path) {
-                self.unless_damaged(verify_batches(disk, &path, segment, size).await)?;
+                self.unless_damaged(verify_batches(disk, &path, offsets, size).await)?;
                 self.notes.extend(verify_index(disk, segment.name.index(log.id), segment).await);
             }
             segments.push(InspectedSegment {
@@ -147,15 +149,15 @@ impl Inspection {
 }
 
 /// Fails at the first bad batch among the file's first `size` bytes.
-async fn verify_batches<D: Disk>(disk: &D, path: &Path, segment: &Summary, size: u32) -> io::Result<()> {
+async fn verify_batches<D: Disk>(disk: &D, path: &Path, offsets: Range<Offset>, size: u32) -> io::Result<()> {
     let file = disk.open(path).await?;
-    let (mut end, mut fault) = (segment.name.base, "no whole batch begins there");
+    let (mut end, mut fault) = (offsets.start, "no whole batch begins there");
     let take = |batch: Batch| {
         let header = batch.header();
         if !batch.crc_matches() {
             fault = "the batch's checksum does not match";
         } else if !(end..header.next_offset()).contains(&header.base_offset())
-            || header.next_offset() > segment.end
+            || header.next_offset() > offsets.end
         {
             // No checksum covers a batch's offset.
             fault = "the batch's offset is out of order";

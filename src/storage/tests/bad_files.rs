@@ -82,3 +82,15 @@ fn a_missing_checkpoint_stops_the_start_while_all_records_are_still_in_the_journ
     block_on(node.disk.remove(&Run { number: 1, shard: 0, shards: 1 }.path())).unwrap();
     assert!(Node::try_start(&node.disk, LIMITS).err().unwrap().to_string().contains("missing"));
 }
+
+#[test]
+fn inspect_finds_a_checkpointed_batch_whose_offset_has_moved_among_the_later_ones() {
+    let (node, size, path) = five_batches();
+    node.run(async {
+        node.produce(0, SMALL, true).await;
+        node.produce(0, SMALL, true).await;
+    });
+    node.disk.damage(&path, |file| file[4 * size + 7] += 2);
+    let found = block_on(inspect(&node.disk, |_| true)).unwrap();
+    assert!(found.damage.concat().contains("out of order"), "{:?}", found.damage);
+}
