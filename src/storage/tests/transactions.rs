@@ -126,6 +126,8 @@ impl Model {
     }
 
     async fn check(&self, node: &Node, log: &Log<SimDisk>, rng: &mut Rng) {
+        // The sync that follows a truncation would move the watermark under the read.
+        node.store.progress().until(|| log.synced() >= log.sync_through()).await;
         let (stable, mut expected) = self.committed(log.watermark());
         assert_eq!(log.stable(), Offset(stable).max(log.start()));
         let from = Offset(rng.i64(log.start().0..=log.stable().0));
