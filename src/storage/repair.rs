@@ -71,7 +71,10 @@ impl SavedLog {
     fn is_coherent(&self) -> bool {
         let holds_its_index =
             |it: &Summary| it.index.first_of_pages().iter().all(|page| page.position < it.size);
+        let precedes_end =
+            |it: &Summary| it.name.base < self.facts.end || (it.name.base, it.size) == (self.facts.end, 0);
         self.segments.is_sorted_by(|one, next| one.name < next.name)
+            && self.segments.last().is_none_or(precedes_end)
             && self.segments.iter().all(holds_its_index)
     }
 

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::storage::checkpoint::{self, Run, encode};
+use crate::storage::facts::SavedLog;
 use crate::storage::layout::SegmentName;
 use crate::storage::sealed_file;
 use crate::wire::fuzz::reseal;
@@ -58,15 +59,17 @@ fn a_stray_name_among_the_checkpoints_loses_nothing() {
 
 #[test]
 fn a_checkpoint_that_contradicts_itself_takes_its_log_offline() {
-    for repeats_a_segment in [false, true] {
+    let contradictions: [fn(&mut SavedLog); 3] = [
+        |log| log.segments.push(log.segments[0].clone()),
+        |log| log.active().index.note(Offset(9), 1 << 20, NOW),
+        |log| log.facts.end = Offset(0),
+    ];
+    for contradict in contradictions {
         let (Node { disk, .. }, ..) = five_batches();
         let run = Run { number: 1, shard: 0, shards: 1 };
         let (start, mut logs) = block_on(checkpoint::read(&disk, run)).unwrap();
         let mut log = logs.remove(0);
-        match repeats_a_segment {
-            true => log.segments.push(log.segments[0].clone()),
-            false => log.active().index.note(Offset(9), 1 << 20, NOW),
-        }
+        contradict(&mut log);
         let mut content = Vec::new();
         encode(&(start, log), &mut content);
         block_on(sealed_file::replace(&disk, &run.path(), &content)).unwrap();
