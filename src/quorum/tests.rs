@@ -63,11 +63,7 @@ impl Node {
 
     /// Waits until a big topic's record has left the log.
     fn wait_for_purge(&self) {
-        let started = Instant::now();
-        while fs::metadata(self.path("log")).unwrap().len() > 100_000 {
-            assert!(started.elapsed() < Duration::from_secs(60), "the log was never purged");
-            thread::yield_now();
-        }
+        wait_until_purged(|| fs::metadata(self.path("log")).unwrap().len() <= 100_000);
     }
 
     /// A stopped node with these topics, each in an entry of its own.
@@ -86,6 +82,14 @@ impl Node {
         node.wait_for_purge();
         create(&quorum, "small", 1).unwrap();
         node
+    }
+}
+
+fn wait_until_purged(is_purged: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !is_purged() {
+        assert!(started.elapsed() < Duration::from_secs(60), "the log was never purged");
+        thread::yield_now();
     }
 }
 
@@ -193,11 +197,7 @@ fn entries_are_removed_on_a_disk_that_has_no_room_for_a_new_log() {
 
     fill_disk();
     create(&quorum, "big", 50_000).unwrap();
-    let started = Instant::now();
-    while node.path("log.tmp").is_symlink() {
-        assert!(started.elapsed() < Duration::from_secs(60), "the log was never purged");
-        thread::yield_now();
-    }
+    wait_until_purged(|| !node.path("log.tmp").is_symlink());
     create(&quorum, "small", 1).unwrap();
     let image = quorum.handle().image();
     drop(quorum);

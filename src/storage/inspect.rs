@@ -63,8 +63,7 @@ pub async fn inspect<D: Disk>(disk: &D, wanted: impl Fn(PartitionId) -> bool) ->
     let repair = Repair { disk, now: Timestamp::now(), folders, discards: BTreeSet::new() };
     let files = found.unless_damaged(journal::survey(disk).await)?.unwrap_or_default();
     found.journal_files = files.len();
-    let has_served = !repair.folders.is_empty() || !files.is_empty();
-    for run in found.unless_damaged(last_complete(disk, &runs, has_served))?.unwrap_or_default() {
+    for run in found.unless_damaged(last_complete(&repair, &runs, &files))?.unwrap_or_default() {
         let outcome = found.shard(&repair, run, &files, &wanted).await;
         found.unless_damaged(outcome)?;
     }

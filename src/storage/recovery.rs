@@ -50,8 +50,8 @@ pub async fn recover<D: Disk>(
         names.iter().filter_map(|name| parse_partition_folder(name.strip_suffix(".discard")?)).collect();
     let journal_files = journal::survey(disk).await?;
     let repair = Repair { disk, now, folders, discards };
-    let has_served = !repair.folders.is_empty() || !journal_files.is_empty();
-    let repaired = repair_all(&repair, last_complete(disk, &runs, has_served)?, &journal_files).await?;
+    let repaired =
+        repair_all(&repair, last_complete(&repair, &runs, &journal_files)?, &journal_files).await?;
     sync_changes(disk, &repaired).await?;
 
     let number = runs.last().map_or(1, |run| run.number + 1);
@@ -91,15 +91,15 @@ impl Share {
 
 /// The shards of the last start that wrote all its checkpoints. A later one died before it served anything.
 pub(super) fn last_complete<D: Disk>(
-    disk: &D,
+    Repair { disk, folders, .. }: &Repair<'_, D>,
     runs: &BTreeSet<Run>,
-    has_served: bool,
+    journal_files: &[Surveyed],
 ) -> io::Result<Vec<Run>> {
     let siblings = |run: Run| (0..run.shards).map(move |shard| Run { shard, ..run });
     if let Some(&complete) = runs.iter().rfind(|&&run| siblings(run).all(|sibling| runs.contains(&sibling))) {
         return Ok(siblings(complete).collect());
     }
-    if !has_served {
+    if folders.is_empty() && journal_files.is_empty() {
         return Ok(Vec::new());
     }
     let missing = runs.last().and_then(|&run| siblings(run).find(|sibling| !runs.contains(sibling)));

@@ -94,8 +94,7 @@ impl<D: Disk> Store<D> {
             let aborts = state.facts.transactions.aborts.emptied();
             state.facts = Facts::empty(offset);
             state.facts.transactions.aborts = aborts;
-            // So that a sync follows: not even the new start is durable yet.
-            (state.synced, state.settled.offset) = (Offset::NONE, offset);
+            state.settled.offset = offset;
         }
         self.branch(log, 0);
     }
@@ -185,8 +184,6 @@ impl<D: Disk> Store<D> {
             facts.epochs.cut(end);
             (facts.end, facts.watermark) = (end, facts.watermark.min(end));
             facts.first_dirty = facts.first_dirty.min(end);
-            // So that a sync follows, on any topic: a tail that came back after a power loss could win an election.
-            state.synced = Offset::NONE;
             state.segments().take_while(|each| each.name.base <= segment.name.base).count()
         };
         self.branch(log, count);
@@ -209,7 +206,8 @@ impl<D: Disk> Store<D> {
             state.settled = mark;
         }
         state.ceiling = state.ceiling.min(end);
-        state.synced = state.synced.min(end);
+        // So that a sync follows, on any topic: a tail that came back after a power loss could win an election.
+        state.synced = Offset::NONE;
         state.sync_through = state.sync_through.min(end);
         state.unjournaled_end = state.unjournaled_end.min(end);
         state.wake_watchers();

@@ -243,8 +243,7 @@ fn a_damaged_copy_is_set_aside_and_made_anew() {
     tell(&[1, 2, 3], &[], |story| {
         let world = &story.world;
         assert_eq!(story.write(1, Acks::All), Some(Ok(Offset(0))));
-        let store = story.replica(1).store.clone();
-        world.finish(async move { store.checkpoint().await }).unwrap();
+        story.checkpoint(1);
         world.node(1).kill(world);
         world.node(1).damage(world, story.id);
         story.start(1);
@@ -330,8 +329,7 @@ fn a_damaged_copy_does_not_take_the_place_of_an_eligible_one_that_returns_later(
     tell(&[1, 2, 3], &[], |story| {
         let world = &story.world;
         assert_eq!(story.write(1, Acks::All), Some(Ok(Offset(0))));
-        let store = story.replica(1).store.clone();
-        world.finish(async move { store.checkpoint().await }).unwrap();
+        story.checkpoint(1);
         for node in [3, 1, 2] {
             world.node(node).kill(world);
             story.fence(node);

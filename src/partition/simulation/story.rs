@@ -39,6 +39,11 @@ impl Story {
         self.offer(node, &self.world.message(acks, SMALL, None, false))
     }
 
+    pub fn checkpoint(&self, node: i32) {
+        let store = self.replica(node).store.clone();
+        self.world.finish(async move { store.checkpoint().await }).unwrap();
+    }
+
     pub fn fence(&self, node: i32) {
         let epoch = self.world.image().broker(NodeId(node)).unwrap().epoch;
         self.world.decide(|controller| controller.fence(NodeId(node), epoch));

@@ -68,8 +68,7 @@ fn a_replica_keeps_serial_numbers_and_trimmed_producers_in_its_new_directory() {
     assert_eq!(story.offer(1, &retried), Some(Ok(Offset(0))));
     let before = story.replica(1);
     before.delete_before(Offset(1)).unwrap();
-    let store = before.store.clone();
-    story.world.finish(async move { store.checkpoint().await }).unwrap();
+    story.checkpoint(1);
     assert!(story.mark(3, 7));
 
     story.move_to(story.spare_directory(1).0);
