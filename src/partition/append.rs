@@ -1,7 +1,7 @@
 //! Gives a batch its place in the log, and decides whether its acknowledgement waits for a sync.
 
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 
@@ -158,14 +158,26 @@ impl<D: Disk> Partition<D> {
         synced
     }
 
-    /// After an append: how long until `flush` is due, unless that is already being timed.
-    pub fn start_flush_timer(&self) -> Option<Duration> {
-        let interval = self.config.borrow().flush_interval?;
-        (self.log.records_since_sync() > 0 && !self.flush_pending.replace(true)).then_some(interval)
+    /// After an append: when `handle_flush_timer` is due, unless a timer that runs out no later is set.
+    pub fn start_flush_timer(&self, now: impl FnOnce() -> Instant) -> Option<Instant> {
+        let interval = self.config.borrow().flush_interval.filter(|_| self.log.records_since_sync() > 0)?;
+        let due = now() + interval;
+        if self.flush_due.get().is_some_and(|earlier| earlier <= due) {
+            return None;
+        }
+        self.flush_due.set(Some(due));
+        Some(due)
     }
 
-    pub fn flush(&self) {
-        self.flush_pending.set(false);
+    /// A timer that an earlier one has overtaken does nothing.
+    pub fn handle_flush_timer(&self, due: Instant) {
+        if self.flush_due.get() == Some(due) {
+            self.flush();
+        }
+    }
+
+    pub(super) fn flush(&self) {
+        self.flush_due.set(None);
         if self.log.records_since_sync() > 0 {
             self.store.request_sync(&self.log);
             self.call_followers();

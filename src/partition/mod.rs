@@ -73,8 +73,8 @@ pub struct Partition<D: Disk = HostDisk> {
     epoch: Cell<LeaderEpoch>,
     role: RefCell<Role>,
     rolling: Cell<Rolling>,
-    /// `flush.ms` is running.
-    flush_pending: Cell<bool>,
+    /// When `flush.ms` runs out, if it is running.
+    flush_due: Cell<Option<Instant>>,
     all_in_sync: Cell<bool>,
     gate: OnceCell<Box<gate::Gate>>,
     intake: Cell<Intake>,
@@ -119,7 +119,7 @@ impl<D: Disk> Partition<D> {
             write_caching: false.into(),
             epoch: LeaderEpoch::NONE.into(),
             role: Role::Gone.into(),
-            flush_pending: false.into(),
+            flush_due: None.into(),
             all_in_sync: false.into(),
             gate: OnceCell::new(),
             intake: Intake::Nobody.into(),
@@ -135,11 +135,7 @@ impl<D: Disk> Partition<D> {
         self.all_in_sync.set(state.isr.len() == state.replicas.len());
         if !Arc::ptr_eq(&self.config.borrow(), &config) {
             self.rolling.set(rolling(&config));
-            let flush_interval = config.flush_interval;
-            if self.config.replace(config).flush_interval != flush_interval {
-                // The next append must not rely on a timer that a longer `flush.ms` has set.
-                self.flush_pending.set(false);
-            }
+            self.config.replace(config);
         }
         let same_term = self.epoch.replace(state.leader_epoch) == state.leader_epoch;
         match &mut *self.role.borrow_mut() {

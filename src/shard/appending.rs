@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::Shard;
 use crate::metrics::{self, Volume};
 use crate::partition::{Acks, Appended, Partition, Receipt};
-use crate::runtime::{compute, sleep, spawn};
+use crate::runtime::{compute, sleep_until, spawn};
 use crate::types::{PartitionId, Refusal, Timestamp};
 use crate::wire::{self, Header, Rejection, Rules, Scratch};
 
@@ -87,11 +87,11 @@ pub(super) async fn acknowledge(
 
 /// Must follow each append of a leader, for the sake of `flush.ms`.
 pub(super) fn time_flush(partition: &Rc<Partition>) {
-    if let Some(interval) = partition.start_flush_timer() {
+    if let Some(due) = partition.start_flush_timer(Instant::now) {
         let partition = Rc::downgrade(partition);
         spawn(async move {
-            sleep(interval).await;
-            partition.upgrade().inspect(|partition| partition.flush());
+            sleep_until(due).await;
+            partition.upgrade().inspect(|partition| partition.handle_flush_timer(due));
         });
     }
 }

@@ -303,14 +303,22 @@ fn a_failed_directory_takes_only_its_own_replicas_offline() {
 #[test]
 fn a_shorter_flush_interval_does_not_wait_for_the_timer_of_the_longer() {
     let story = Story::new(0, &[1], &[("flush.ms", "3600000")]);
-    let timer = || story.write(1, Acks::Leader).and_then(|_| story.replica(1).start_flush_timer());
-    assert_eq!([timer(), timer()], [Some(Duration::from_secs(3600)), None]);
+    let now = std::time::Instant::now();
+    let (soon, late) = (now + millis(5), now + Duration::from_secs(3600));
+    let timer = || story.write(1, Acks::Leader).and_then(|_| story.replica(1).start_flush_timer(|| now));
+    assert_eq!([timer(), timer()], [Some(late), None]);
 
     let edits = vec![Edit { name: "flush.ms".into(), operation: Operation::Set, value: Some("5".into()) }];
     let alteration = Alteration { resource: ConfigResource::Topic("story".into()), replace: false, edits };
     story.world.decide(|controller| controller.alter_configs(vec![alteration], false));
     story.world.run_for(millis(50));
-    assert_eq!(timer(), Some(millis(5)));
+    assert_eq!(timer(), Some(soon));
+
+    // Or each change would leave one more chain of timers running.
+    story.replica(1).handle_flush_timer(late);
+    assert_eq!(timer(), None);
+    story.replica(1).handle_flush_timer(soon);
+    assert_eq!(timer(), Some(soon));
 }
 
 #[test]
