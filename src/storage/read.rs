@@ -197,6 +197,10 @@ impl<D: Disk> Store<D> {
                     last.await?.ok_or(ErrorKind::NotFound)?
                 }
             };
+            if last.next_offset > end.offset {
+                // No checksum covers a batch's offset, and the reader would skip to where this one claims to end.
+                return Err(self.damaged(&segment, last.position));
+            }
             (end.offset, end.position) = (last.next_offset, last.position + last.size);
             if end.position <= start {
                 // No checksum covers a batch's length, and this one reaches over the batch that the read begins with.

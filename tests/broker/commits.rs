@@ -1,11 +1,13 @@
 //! Committed offsets, and the topic that holds them.
 
+use std::fs;
+
 use kafka_protocol::messages::*;
 use rustix::process::Signal;
 
 use crate::harness::cluster::{Cluster, others};
 use crate::harness::requests::{batch, name, outcome, text};
-use crate::harness::{Broker, Connection, ErrorCode, wait_for, wait_until};
+use crate::harness::{Broker, Connection, ErrorCode, files_below, wait_for, wait_until};
 
 const OFFSETS_TOPIC: &str = "__consumer_offsets";
 const PARTITIONS: i32 = 500;
@@ -46,6 +48,22 @@ fn a_loading_coordinator_never_answers_from_part_of_its_log() {
         Some(committed(&mut connection)).filter(|answer| *answer != Err(ErrorCode::CoordinatorLoadInProgress))
     });
     assert_eq!(first_answer, Ok(vec![100; PARTITIONS as usize]));
+}
+
+#[test]
+fn a_coordinator_does_not_load_past_a_batch_whose_offset_has_rotted() {
+    let mut broker = with_a_commit();
+    let mut connection = broker.connect();
+    assert!((1..=3).all(|offset| commit(&mut connection, offset)));
+    broker.stop(Signal::TERM);
+    let files = files_below(&broker.data_dir.join("partitions"));
+    let segment = files.iter().find(|path| path.extension().is_some_and(|it| it == "log")).unwrap();
+    let mut bytes = fs::read(segment).unwrap();
+    bytes[4] ^= 1;
+    fs::write(segment, bytes).unwrap();
+    broker.start();
+    wait_until("the damage is reported", || broker.log().contains("the batch at offset 0 is damaged"));
+    assert!(committed(&mut broker.connect()).is_err());
 }
 
 #[test]

@@ -47,6 +47,16 @@ fn a_length_that_rots_behind_a_reader_fails_its_read() {
 }
 
 #[test]
+fn an_offset_that_has_rotted_does_not_carry_a_reader_past_the_rest() {
+    let (node, size, path) = five_batches();
+    node.disk.damage(&path, |file| file[size + 4] ^= 1);
+    let node = Node::start(&node.disk);
+    let limits = ReadLimits { bytes: 1, at_least_one: true, memory: usize::MAX };
+    let error = node.run(node.store.read(&node.log(0), Offset(1)..Offset(5), limits)).err().unwrap();
+    assert!(error.to_string().ends_with(&format!("is damaged at position {size}")), "{error}");
+}
+
+#[test]
 fn a_stray_name_among_the_checkpoints_loses_nothing() {
     for name in ["9-0-of-0", "18446744073709551615-0-of-2"] {
         let (node, ..) = five_batches();
