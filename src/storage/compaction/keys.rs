@@ -94,8 +94,12 @@ impl Visitor for Keys {
             return Ok(());
         }
         let mut next = header.base_offset().max(self.range.start);
-        for record in batch.records(scratch)? {
+        for (record, index) in batch.records(scratch)?.zip(0..) {
             let record = record?;
+            // Nobody looked inside a mirrored batch, and offsets must rise from one batch to the next.
+            if !(header.base_offset()..header.next_offset()).contains(&record.offset) {
+                return Err(BatchError::MalformedRecord(index));
+            }
             if let Some(key) = record.key
                 && (next..self.range.end).contains(&record.offset)
             {

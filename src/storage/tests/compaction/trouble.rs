@@ -6,6 +6,8 @@ use futures_util::future::join;
 
 use super::*;
 use crate::runtime::yield_now;
+use crate::wire::batch::HEADER_LEN;
+use crate::wire::fuzz::reseal;
 
 /// Several segments, of which each loses some records.
 async fn half_stale(node: &Node) -> Vec<Stored> {
@@ -155,6 +157,22 @@ fn a_damaged_batch_stops_the_cleaning_of_its_log_and_loses_nothing() {
             assert_eq!(node.urgency(&POLICY, NOW + HOUR), Some(1.0));
         });
     }
+}
+
+#[test]
+fn a_record_whose_offset_lies_outside_its_batch_stops_the_cleaning() {
+    story(async |node| {
+        half_stale(node).await;
+        let (path, size) = (node.sealed()[0].0.log(partition(0)), node.consume(0).await[0].len());
+        node.disk.damage(&path, |bytes| {
+            // After the record's length, its attributes and its time.
+            let delta_at = HEADER_LEN + 3 + usize::from(bytes[HEADER_LEN] >> 7);
+            assert_eq!(std::mem::replace(&mut bytes[delta_at], 120), 0);
+            reseal(&mut bytes[..size]);
+        });
+        let error = node.store.compact(&node.log(0), &POLICY, PLENTY, NOW).await.unwrap_err();
+        assert_eq!(error.to_string(), format!("{path:?} is damaged at position 0"));
+    });
 }
 
 #[test]
