@@ -72,7 +72,7 @@ fn read(rest: &[u8]) -> Parsed<Transaction> {
         r.array(|r| r.i32().map(|index| partitions.insert(topic, index)))?;
         r.skip_tags()
     })?;
-    if phase == Phase::Empty && !partitions.is_empty() {
+    if matches!(phase, Phase::Empty | Phase::Complete(_)) && !partitions.is_empty() {
         return Err(BadRecord::Malformed);
     }
     let (updated, started) = (Timestamp(r.i64()?), Timestamp(r.i64()?));

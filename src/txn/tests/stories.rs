@@ -302,9 +302,12 @@ fn a_record_that_gives_partitions_to_no_transaction_is_refused() {
     const PHASE_AT: usize = 16;
     let mut rig = Rig::new();
     rig.begin(Old);
-    let (key, mut value) = rig.log.pop().unwrap();
-    assert_eq!(std::mem::take(&mut value.as_mut().unwrap()[PHASE_AT]), 1);
-    assert_eq!(Loader::default().replay(&key, value.as_deref()), Err(BadRecord::Malformed));
+    let (key, Some(mut value)) = rig.log.pop().unwrap() else { panic!("a tombstone") };
+    assert_eq!(value[PHASE_AT], 1);
+    for empty_or_complete in [0, 4, 5] {
+        value[PHASE_AT] = empty_or_complete;
+        assert_eq!(Loader::default().replay(&key, Some(&value)), Err(BadRecord::Malformed));
+    }
 }
 
 #[test]
