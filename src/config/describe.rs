@@ -80,11 +80,7 @@ pub(super) fn describe(layers: Layers, setting: &'static Setting, under: Alias) 
         text: setting.text,
         synonyms: layers
             .find(setting)
-            .map(|found| Synonym {
-                name: found.under.name,
-                value: shown(found.text.into()),
-                source: found.source,
-            })
+            .map(|found| Synonym { name: found.under.name, value: shown(found.text), source: found.source })
             .collect(),
     }
 }

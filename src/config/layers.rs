@@ -29,30 +29,29 @@ pub(super) struct Layers<'a> {
 }
 
 /// A value, under the name and in the unit that it was set with.
-pub(super) struct Found<'a> {
+pub(super) struct Found {
     pub under: Alias,
-    pub text: &'a str,
+    pub text: String,
     pub source: Source,
 }
 
-impl Found<'_> {
+impl Found {
     /// The value in the setting's own unit. -1 means "no limit" in every unit.
     pub fn value(&self) -> String {
         match self.text.parse::<i64>() {
             Ok(count) if count > 0 && self.under.scale > 1 => {
                 count.saturating_mul(self.under.scale).to_string()
             }
-            _ => self.text.to_owned(),
+            _ => self.text.clone(),
         }
     }
 }
 
 impl<'a> Layers<'a> {
     /// Every value that `setting` has, the one in force first.
-    pub fn find(self, setting: &'static Setting) -> impl Iterator<Item = Found<'a>> {
+    pub fn find(self, setting: &'static Setting) -> impl Iterator<Item = Found> {
         let look = move |values: &'a Overrides, under: Alias, source| {
-            let text = values.get(under.name)?;
-            setting.kind.parse(text).map(|_| Found { under, text, source })
+            setting.kind.parse(values.get(under.name)?).map(|text| Found { under, text, source })
         };
         let own_unit = |name| Alias { name, scale: 1 };
         let on_topic = self.topic.zip(setting.topic);
@@ -66,8 +65,11 @@ impl<'a> Layers<'a> {
             setting.broker_names().filter_map(move |under| look(values, under, source))
         });
         let default = setting.broker.or(setting.topic).zip(setting.default);
-        let default =
-            default.map(|(name, text)| Found { under: own_unit(name), text, source: Source::Default });
+        let default = default.map(|(name, text)| Found {
+            under: own_unit(name),
+            text: text.into(),
+            source: Source::Default,
+        });
         on_topic.into_iter().chain(on_broker).chain(default)
     }
 

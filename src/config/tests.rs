@@ -271,6 +271,13 @@ fn changes_at_run_time_are_checked_and_spelt_one_way() {
 }
 
 #[test]
+fn a_stored_value_counts_however_it_is_spelt() {
+    let topic = overrides(&[("min.compaction.lag.ms", " 5"), ("max.compaction.lag.ms", "+4 ")]);
+    let refusal = Settings::default().check_together(&topic).unwrap_err();
+    assert!(refusal.to_string().contains("(5) must not exceed max.compaction.lag.ms (4)"), "{refusal}");
+}
+
+#[test]
 fn a_sensitive_value_is_never_shown() {
     const SECRET: &Setting = &Setting { sensitive: true, ..Setting::new(Some("secret"), None, Kind::Text) };
     let (unset, set) = (Overrides::new(), overrides(&[("secret", "hunter2")]));

@@ -136,6 +136,20 @@ fn an_image_is_restored_from_its_records_with_the_same_indexes() {
 }
 
 #[test]
+fn access_is_restored_whatever_its_revision() {
+    for revision in [0, u64::MAX] {
+        let mut access = Access::default();
+        let user = User { since: 0, credentials: Default::default() };
+        access.apply(&AccessChange::Restored { revision, first_credential: None });
+        access.apply(&AccessChange::UserRestored("alice".into(), user));
+        access.apply(&AccessChange::Restored { revision, first_credential: None });
+        let mut restored = Access::default();
+        access.changes().for_each(|change| restored.apply(&change));
+        assert_eq!(restored, access);
+    }
+}
+
+#[test]
 fn stored_records_keep_their_bytes() {
     let topic = TopicId(Uuid::from_u128(7));
     let id = |last: u8| [&[16][..], &[0; 15], &[last]].concat();

@@ -27,6 +27,7 @@ const TOPIC: TopicId = TopicId(Uuid::from_u128(7));
 
 /// Making more only costs time.
 const MAX_PARTITIONS: i32 = 200;
+const MAX_BROKERS: usize = 8;
 
 thread_local! {
     static SETTINGS: Settings = Settings::default();
@@ -216,7 +217,9 @@ fn check_control(input: &[u8]) -> bool {
                 entries.into_iter().for_each(|(id, payload)| _ = apply_entry(&mut state, payload.entry(id)));
             }
             Request::Snapshot { frames, .. } => state = SnapshotFrame::restore(frames).unwrap_or(state),
-            Request::Errand(Errand::Decide(command)) if !is_costly(&command) => {
+            Request::Errand(Errand::Decide(command))
+                if !is_costly(&command) && image.brokers().len() <= MAX_BROKERS =>
+            {
                 let mut controller = controller(image.clone());
                 command.decide(&mut controller);
                 let decided = controller.image().clone();

@@ -177,7 +177,7 @@ fn tls(layers: Layers, owner: &str) -> Result<TlsConfig, Failure> {
         let given = settings.iter().filter_map(|&setting| Some((setting, layers.find(setting).next()?)));
         let (setting, found) = given.min_by_key(|(_, found)| found.source as i8)?;
         Some(match setting.sensitive {
-            true => Pem::Inline { setting: setting.broker?, text: found.text.into() },
+            true => Pem::Inline { setting: setting.broker?, text: found.text.as_str().into() },
             false => Pem::File(found.text.into()),
         })
     };

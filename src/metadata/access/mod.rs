@@ -104,7 +104,7 @@ impl Flow {
 
 impl Access {
     pub fn apply(&mut self, change: &AccessChange) {
-        self.revision += 1;
+        self.revision = self.revision.saturating_add(1);
         match change {
             AccessChange::AclAdded(acl) => drop(self.acls.insert(acl.clone())),
             AccessChange::AclRemoved(acl) => drop(self.acls.remove(acl)),
@@ -139,7 +139,7 @@ impl Access {
             revision: self.revision,
             first_credential: self.first_credential.clone(),
         };
-        acls.chain(users).chain(quotas).chain((self.revision > 0).then_some(end))
+        acls.chain(users).chain(quotas).chain((*self != Self::default()).then_some(end))
     }
 
     /// The ACLs that name exactly this principal.
