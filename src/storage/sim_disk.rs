@@ -268,7 +268,10 @@ impl Disk for SimDisk {
             let below = path.strip_prefix(from).ok()?;
             Some([(path.clone(), None), (to.iter().chain(below).collect(), Some(*node))])
         };
-        let renaming = self.state.borrow().names.iter().filter_map(moved).flatten().collect();
+        let renaming: Renaming = self.state.borrow().names.iter().filter_map(moved).flatten().collect();
+        if renaming.is_empty() {
+            return Err(ErrorKind::NotFound.into());
+        }
         self.state.borrow_mut().rename(renaming);
         self.changed();
         Ok(())
