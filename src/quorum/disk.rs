@@ -49,7 +49,7 @@ impl Disk {
         outcome.inspect_err(|failure| self.end_with(End::Failed(failure.clone()))).map_err(io::Error::other)
     }
 
-    /// On a full disk a snapshot waits, because a failed write would stop the node.
+    /// No snapshot begins on a full disk, because it would hold up the work behind it until there is room.
     pub fn has_room_for_snapshot(&self, bytes: u64) -> bool {
         rustix::fs::statvfs(&self.directory)
             .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) > 2 * bytes + 4 * RESERVE_BYTES)

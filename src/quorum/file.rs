@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::{Buf, BufMut};
 use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -41,25 +42,35 @@ pub struct FrameFile {
 impl FrameFile {
     /// Replaces whatever is at `path`, wholly or not at all.
     pub fn create<T: Serialize>(path: PathBuf, frames: impl IntoIterator<Item = T>) -> Result<Self, Failure> {
-        let drafted = draft(&path, frames).and_then(|drafted| install(&path).map(|()| drafted));
-        let (file, end) = drafted.map_err(|error| unwritable(&path, error))?;
-        Ok(Self { path, file, end })
+        Self::create_if_room(path.clone(), frames)?.ok_or_else(|| unwritable(&path, Errno::NOSPC.into()))
+    }
+
+    /// The same, but a disk that is too full for the file and its reserve changes nothing.
+    pub fn create_if_room<T: Serialize>(
+        path: PathBuf,
+        frames: impl IntoIterator<Item = T>,
+    ) -> Result<Option<Self>, Failure> {
+        let draft = path.with_extension("tmp");
+        let install = |written| fs::rename(&draft, &path).and_then(|()| sync_parent(&path)).map(|()| written);
+        match write_whole(&draft, frames) {
+            Err(error) if is_for_lack_of_room(&error) => {
+                drop(fs::remove_file(&draft));
+                Ok(None)
+            }
+            written => {
+                let (file, end) = written.and_then(install).map_err(|error| unwritable(&path, error))?;
+                Ok(Some(Self { path, file, end }))
+            }
+        }
     }
 
     /// Replaces all the frames. On a full disk it appends `otherwise`, for which there is the reserve.
     pub fn replace<T: Serialize>(&mut self, frames: Vec<T>, otherwise: T) -> Result<(), Failure> {
-        match draft(&self.path, frames) {
-            Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
-                drop(fs::remove_file(draft_path(&self.path)));
-                self.append([otherwise])
-            }
-            drafted => {
-                let installed = drafted.and_then(|drafted| install(&self.path).map(|()| drafted));
-                (self.file, self.end) = installed.map_err(|error| unwritable(&self.path, error))?;
-                self.reserve();
-                Ok(())
-            }
+        match Self::create_if_room(self.path.clone(), frames)? {
+            Some(new) => *self = new,
+            None => self.append([otherwise])?,
         }
+        Ok(())
     }
 
     /// The file and its frames, if it exists.
@@ -75,6 +86,7 @@ impl FrameFile {
         if bytes.len() as u64 > end {
             tracing::warn!("cutting an unfinished write from {path:?} at byte {end}");
             file.set_len(end).map_err(|error| unwritable(&path, error))?;
+            drop(reserve(&file, end));
         }
         Ok(Some((Self { path, file, end }, frames)))
     }
@@ -91,14 +103,9 @@ impl FrameFile {
             Ok(end)
         };
         self.end = append().map_err(|error| unwritable(&self.path, error))?;
-        self.reserve();
+        // This fails on a full disk, which is when the earlier room is used.
+        drop(reserve(&self.file, self.end));
         Ok(())
-    }
-
-    /// Allocates room for later appends. It fails on a full disk, which is when the earlier room is used.
-    pub fn reserve(&self) {
-        let room = self.end.next_multiple_of(RESERVE_BYTES) + RESERVE_BYTES;
-        let _ = fallocate(&self.file, FallocateFlags::KEEP_SIZE, 0, room);
     }
 
     pub fn size(&self) -> u64 {
@@ -106,24 +113,26 @@ impl FrameFile {
     }
 }
 
-fn draft_path(path: &Path) -> PathBuf {
-    path.with_extension("tmp")
-}
-
-/// Writes and syncs the file that is to take the place of `path`, and says where it ends.
-fn draft<T: Serialize>(path: &Path, frames: impl IntoIterator<Item = T>) -> io::Result<(File, u64)> {
+/// Writes and syncs a new file, and says where it ends.
+fn write_whole<T: Serialize>(path: &Path, frames: impl IntoIterator<Item = T>) -> io::Result<(File, u64)> {
     let body = encode(frames)?;
     let end = (HEADER_BYTES + body.len()) as u64;
-    let file = File::create(draft_path(path))?;
+    let file = File::create(path)?;
+    // A file system that cannot allocate ahead does without.
+    reserve(&file, end).err().filter(is_for_lack_of_room).map_or(Ok(()), Err)?;
     file.write_all_at(&header(VERSION, end), 0)?;
     file.write_all_at(&body, HEADER_BYTES as u64)?;
     file.sync_all()?;
     Ok((file, end))
 }
 
-fn install(path: &Path) -> io::Result<()> {
-    fs::rename(draft_path(path), path)?;
-    sync_parent(path)
+/// Allocates room for appends after `end`.
+fn reserve(file: &File, end: u64) -> io::Result<()> {
+    Ok(fallocate(file, FallocateFlags::KEEP_SIZE, 0, end.next_multiple_of(RESERVE_BYTES) + RESERVE_BYTES)?)
+}
+
+fn is_for_lack_of_room(error: &io::Error) -> bool {
+    matches!(error.kind(), StorageFull | QuotaExceeded)
 }
 
 /// The frames of a file, if it exists. An unfinished write is left where it is.

@@ -6,6 +6,7 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
@@ -25,6 +26,8 @@ pub const FILE: &str = "snapshot";
 /// Replay costs are in bytes of records, or what takes as long.
 const ENTRY_COST: u64 = 512;
 const MIN_SNAPSHOT_COST: u64 = 256 << 10;
+
+const ROOM_CHECK: Duration = Duration::from_secs(1);
 
 /// The image after some entry, with Raft's notes on that entry.
 type State = SnapshotOf<Types, Image>;
@@ -123,13 +126,19 @@ impl SnapshotStore {
         if self.current.borrow().0.as_ref().is_some_and(is_newer) {
             return Ok(());
         }
-        let (path, current) = (self.disk.directory.join(FILE), self.current.clone());
-        let save = move || {
-            let size = FrameFile::create(path, SnapshotFrame::all(&state))?.size();
-            current.send_replace((Some(state), size));
-            Ok(())
-        };
-        self.disk.write(save).await
+        loop {
+            let (path, current, state) =
+                (self.disk.directory.join(FILE), self.current.clone(), state.clone());
+            let save = move || {
+                let file = FrameFile::create_if_room(path, SnapshotFrame::all(&state))?;
+                Ok(file.map(|file| current.send_replace((Some(state), file.size()))).is_some())
+            };
+            if self.disk.write(save).await? {
+                return Ok(());
+            }
+            tracing::warn!("the metadata's snapshot waits for room on the disk");
+            tokio::time::sleep(ROOM_CHECK).await;
+        }
     }
 }
 

@@ -205,6 +205,19 @@ fn entries_are_removed_on_a_disk_that_has_no_room_for_a_new_log() {
 }
 
 #[test]
+fn a_snapshot_that_runs_out_of_room_is_tried_again() {
+    let node = Node::new();
+    let quorum = node.start();
+    std::os::unix::fs::symlink("/dev/full", node.path("snapshot.tmp")).unwrap();
+    create(&quorum, "big", 50_000).unwrap();
+    node.wait_for_purge();
+    assert!(!node.path("snapshot.tmp").is_symlink());
+    let image = quorum.handle().image();
+    drop(quorum);
+    assert_restarts_as(&node, &image);
+}
+
+#[test]
 fn a_crash_between_a_snapshot_and_its_purge_loses_nothing() {
     let node = Node::new();
     let quorum = node.start();
