@@ -100,6 +100,8 @@ class Node(NetworkedNode):
         refused = status in (1, 6) and not self._has_served()
         if refused and "No space left" in last_words:
             self.note(Effect, "start-refused-for-space", f"node {self.id}")
+        elif status == 1 and "cannot write the last checkpoint: No space left" in last_words:
+            self.note(Effect, "stop-without-checkpoint", f"node {self.id}")
         elif refused and self.is_damaged:
             self.note(Effect, "start-refused-for-damage", f"node {self.id}: {last_words}")
             self.wipe()

@@ -68,7 +68,7 @@ pub fn admission_rules(config: &TopicConfig, now: Timestamp) -> Rules {
 impl<D: Disk> Partition<D> {
     /// Whether the disk is too full for this partition. The broker's own topics may use the reserve.
     pub fn lacks_room(&self, bytes: usize, now: Timestamp) -> bool {
-        self.store.is_full(bytes, now) && (!self.internal || self.store.is_stuck())
+        self.store.is_full(bytes, now) && (!self.internal || self.store.is_stuck_for(bytes))
     }
 
     /// Whether this node leads with fewer replicas in sync than the minimum, so that nothing commits.

@@ -4,12 +4,15 @@ use std::cell::Cell;
 use std::io;
 
 use super::files::Files;
-use super::{Disk, Store};
+use super::{Disk, Limits, Store};
 use crate::types::Timestamp;
 
 /// Free space is looked up again after this many bytes, as a share of the reserve, or after this many milliseconds.
 const SPACE_CHECKS_PER_RESERVE: u64 = 256;
 const SPACE_CHECK_MS: i64 = 1000;
+
+/// The store's own work leaves more of the reserve than this share. With less, the journal may be unable to grow.
+const LAST_SHARE_OF_RESERVE: u64 = 32;
 
 #[derive(Default)]
 pub(super) struct Space {
@@ -29,9 +32,10 @@ impl<D: Disk> Store<D> {
     pub fn is_full(&self, wanted: usize, now: Timestamp) -> bool {
         let (bytes, until) = self.space.grant.get();
         if bytes <= wanted as u64 || now >= until || self.space.full.get() {
-            let reserve = self.files.limits.reserve;
+            let Limits { reserve, journal_file, .. } = self.files.limits;
             let full = self.files.disk.free_bytes().is_ok_and(|free| free < reserve);
-            self.space.grant.set((reserve / SPACE_CHECKS_PER_RESERVE, Timestamp(now.0 + SPACE_CHECK_MS)));
+            let granted = (reserve / SPACE_CHECKS_PER_RESERVE).min(journal_file / 4);
+            self.space.grant.set((granted, Timestamp(now.0 + SPACE_CHECK_MS)));
             match (self.space.full.replace(full), full) {
                 (false, true) => {
                     tracing::warn!("less than {reserve} bytes of disk are free: produces are refused")
@@ -67,9 +71,16 @@ impl<D: Disk> Store<D> {
             && self.journal.borrow().live_bytes <= limits.journal
     }
 
-    /// Whether even the appends that may use the reserve must be refused, because nothing can be drained.
+    /// Whether even the appends that may use the reserve must be refused.
     pub fn is_stuck(&self) -> bool {
-        self.space.full.get() && !self.has_room()
+        self.is_stuck_for(0)
+    }
+
+    /// The same for an append of `wanted` bytes: nothing can be drained, or another program has taken the reserve.
+    pub fn is_stuck_for(&self, wanted: usize) -> bool {
+        let needed = self.files.limits.reserve / LAST_SHARE_OF_RESERVE + wanted as u64;
+        self.space.full.get()
+            && (!self.has_room() || self.files.disk.free_bytes().is_ok_and(|free| free < needed))
     }
 
     /// Logs why background work must wait, and waits.

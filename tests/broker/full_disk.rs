@@ -47,6 +47,14 @@ impl SmallDisk {
         broker.program.splice(..0, format!("nsenter --target {id} {enter}").split(' ').map(Into::into));
         Some(disk)
     }
+
+    /// As another program would. Gives the file.
+    fn take_all_space(&self) -> PathBuf {
+        let ballast = self.path.join("ballast");
+        let filled = io::copy(&mut io::repeat(1), &mut fs::File::create(&ballast).unwrap());
+        assert_eq!(filled.unwrap_err().kind(), io::ErrorKind::StorageFull);
+        ballast
+    }
 }
 
 impl Drop for SmallDisk {
@@ -111,12 +119,7 @@ fn a_disk_that_another_program_fills_to_the_last_byte_loses_nothing() {
     let mut broker = Broker::unstarted(&[]);
     let Some(disk) = SmallDisk::mount(&mut broker) else { return };
     with_topics(&mut broker);
-    let ballast = disk.path.join("ballast");
-    let take_all_space = || {
-        let filled = io::copy(&mut io::repeat(1), &mut fs::File::create(&ballast).unwrap());
-        assert_eq!(filled.unwrap_err().kind(), io::ErrorKind::StorageFull);
-    };
-    take_all_space();
+    let ballast = disk.take_all_space();
     let taken = fill(&broker, "bulk");
     assert_eq!(broker.connect().values("kept", 0), ["first"]);
     assert_eq!(Scraped::of(&broker).all("penstock_disk_full"), [1.0]);
@@ -125,10 +128,25 @@ fn a_disk_that_another_program_fills_to_the_last_byte_loses_nothing() {
     assert_eq!(Scraped::of(&broker).all("penstock_disk_full"), [0.0]);
 
     broker.kill();
-    take_all_space();
+    disk.take_all_space();
     broker.assert_refuses("cannot open the data directory", "free some space");
     fs::remove_file(&ballast).unwrap();
     broker.start();
     assert_eq!((0..2).map(|index| broker.connect().records("bulk", index).len()).sum::<usize>(), taken);
     assert_eq!(broker.connect().values("kept", 0), ["first", "again"]);
+}
+
+#[test]
+fn commits_are_refused_before_the_journal_outgrows_a_disk_that_is_full_to_the_last_byte() {
+    let mut broker = Broker::unstarted(&[]);
+    let Some(disk) = SmallDisk::mount(&mut broker) else { return };
+    broker.start();
+    let mut connection = broker.connect();
+    connection.create_topic("wide", 100, &[]);
+    let mut commit = |offset| connection.commit("g", "wide", &[offset; 100]);
+    wait_until("the coordinator is ready", || commit(0));
+    let ballast = disk.take_all_space();
+    assert!(!(1..5000).all(&mut commit));
+    fs::remove_file(ballast).unwrap();
+    wait_until("commits are taken again", || commit(5000));
 }

@@ -121,7 +121,7 @@ impl Node {
     /// Leaves less than the store's reserve.
     pub fn fill_disk(&self, world: &World, nth: usize) {
         world.note(format_args!("node {} has disk {nth} full", self.id));
-        self.disks.borrow()[nth].1.set_free_bytes(1);
+        self.disks.borrow()[nth].1.set_free_bytes(LIMITS.reserve - 1);
     }
 
     /// Ends whatever ails the node.
