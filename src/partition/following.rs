@@ -102,8 +102,9 @@ impl<D: Disk> Partition<D> {
         (self.epoch.get() == epoch).then_some(Report::Unable)
     }
 
+    /// An older one may come later, over a stream that the leader has given up. It would not say the newer one again.
     fn learn_watermark(&self, watermark: Offset) {
-        self.log.set_ceiling(watermark.min(self.log.end()));
+        self.log.set_ceiling(watermark.min(self.log.end()).max(self.log.ceiling()));
     }
 
     /// Appends batches that have their offsets, if they are whole and come next. Says whether it did.

@@ -58,7 +58,9 @@ impl<D: Disk> Partition<D> {
     pub(super) fn review_watermark(&self) {
         self.with_leader(|leader| {
             let ceiling = leader.ceiling(self.log.sync_through());
-            if self.log.set_ceiling(ceiling) < ceiling && ceiling != Offset::MAX {
+            let is_to_move = self.log.watermark() < ceiling && ceiling != Offset::MAX;
+            self.log.set_ceiling(ceiling);
+            if is_to_move {
                 for (node, _) in leader.holdings() {
                     self.feeds.with(node, |feed| feed.note_watermark(self.log.id));
                 }

@@ -141,12 +141,14 @@ impl<D: Disk> Log<D> {
     }
 
     /// Lets the watermark go up to `ceiling` and no further. With `Offset::MAX` this is the only replica that counts.
-    /// Returns the ceiling that this replaces.
-    pub fn set_ceiling(&self, ceiling: Offset) -> Offset {
+    pub fn set_ceiling(&self, ceiling: Offset) {
         let mut state = self.state.borrow_mut();
-        let old = std::mem::replace(&mut state.ceiling, ceiling);
+        state.ceiling = ceiling;
         state.raise_watermark();
-        old
+    }
+
+    pub fn ceiling(&self) -> Offset {
+        self.state.borrow().ceiling
     }
 
     /// How many records follow the last one that a sync was asked for.

@@ -7,10 +7,12 @@ use super::story::Story;
 use super::world::{CONTROLLER, millis};
 use crate::controller::{Alteration, ConfigResource, Edit, Operation};
 use crate::metadata::Standing;
-use crate::partition::{Acks, OffsetQuery};
+use crate::partition::{Acks, OffsetQuery, Received};
+use crate::replication::{Marks, Push};
 use crate::storage::sim_disk::SimDisk;
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, ProducerId};
 use crate::wire::fetch::Isolation;
+use crate::wire::stamp;
 
 const CACHING: &[(&str, &str)] = &[("write.caching", "true")];
 
@@ -298,6 +300,21 @@ fn a_failed_directory_takes_only_its_own_replicas_offline() {
     world.node(1).running().unwrap().lose_directory(second);
     world.expect("a new leader", || world.state(lost[0]).leader != NodeId(1));
     assert_eq!(world.state(kept[0]).leader, NodeId(1));
+}
+
+#[test]
+fn an_old_watermark_that_comes_late_does_not_undo_a_newer_one() {
+    let story = Story::new(0, &[1, 2], &[]);
+    let (world, epoch) = (&story.world, LeaderEpoch(0));
+    let mut batch = world.message(Acks::All, SMALL, None, true).batch;
+    stamp(&mut batch, Offset(0), epoch);
+    let marks = Marks { start: Offset(0), watermark: Offset(1), sync_through: Offset(1) };
+    let pushes = vec![
+        (story.id, Received { epoch, push: Push::Append { follows: Offset(0), marks }, batches: batch }),
+        (story.id, Received { epoch, push: Push::Watermark(Offset(0)), batches: Default::default() }),
+    ];
+    world.finish(world.node(2).running().unwrap().receive(NodeId(1), pushes, world.executor.wall()));
+    assert_eq!(story.replica(2).high_watermark(), Offset(1));
 }
 
 #[test]
