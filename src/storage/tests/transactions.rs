@@ -109,7 +109,7 @@ impl Model {
                     self.entries.truncate(log.end().0 as usize);
                 }
             }
-            12..30 => drop(log.set_ceiling(unconfirmed)),
+            12..30 => log.set_ceiling(unconfirmed),
             30..36 => self.append(node, log, Entry::Record { producer: None, key }),
             // Producer 0 makes long transactions.
             36..65 if producer > 0 || rng.u8(..8) == 0 => {

@@ -58,7 +58,7 @@ impl Follower<'_> {
         match rng.u32(..20) {
             0..3 => self.truncate(Offset((self.log.end().0 - rng.i64(1..8).pow(rng.u32(1..3))).max(0))).await,
             3..7 => self.sync().await,
-            7 => drop(self.log.set_ceiling(Offset(rng.i64(0..=self.log.end().0)))),
+            7 => self.log.set_ceiling(Offset(rng.i64(0..=self.log.end().0))),
             8..10 => yield_now().await,
             _ => self.append(*rng.choice(&[0, 0, 0, 3]).unwrap(), *rng.choice(&[SMALL, LARGE]).unwrap()),
         }
