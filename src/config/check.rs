@@ -17,24 +17,25 @@ impl Scope {
     pub fn parse(self, name: &str, value: &str) -> Result<String, Refusal> {
         // Kafka's codes for a bad value differ by scope.
         let code = if self == Self::Topic { ErrorCode::InvalidConfig } else { ErrorCode::InvalidRequest };
-        self.changeable(name)?.parse(name, value).map_err(|message| Refusal::new(code, message))
+        self.changeable(name, &mut 0)?.parse(name, value).map_err(|message| Refusal::new(code, message))
     }
 
     /// Refuses a name that cannot be set or deleted while the node runs.
-    pub fn check_name(self, name: &str) -> Result<(), Refusal> {
-        self.changeable(name).map(drop)
+    /// An unknown one spends one of `hints` on a search for the nearest, while any are left.
+    pub fn check_name(self, name: &str, hints: &mut usize) -> Result<(), Refusal> {
+        self.changeable(name, hints).map(drop)
     }
 
     /// What appending and subtracting start from when the list `name` is not overridden.
     pub fn default_list(self, name: &str) -> Result<&'static str, Refusal> {
-        let setting = self.changeable(name)?;
+        let setting = self.changeable(name, &mut 0)?;
         if setting.kind.value_type() != ValueType::List {
             return Err(invalid(format!("{name} is not a list, so nothing can be appended or subtracted")));
         }
         Ok(setting.default.unwrap_or_default())
     }
 
-    fn changeable(self, name: &str) -> Result<&'static Setting, Refusal> {
+    fn changeable(self, name: &str, hints: &mut usize) -> Result<&'static Setting, Refusal> {
         match self.find(name) {
             Some(setting) if self == Self::Topic || (setting.dynamic && setting.broker == Some(name)) => {
                 Ok(setting)
@@ -47,8 +48,9 @@ impl Scope {
                 Err(invalid(format!("{} has no meaning in Penstock", quoted(name))))
             }
             None => {
-                let hint =
-                    self.nearest(name).map(|near| format!(": did you mean {near}?")).unwrap_or_default();
+                let near = if *hints > 0 { self.nearest(name) } else { None };
+                *hints = hints.saturating_sub(1);
+                let hint = near.map(|near| format!(": did you mean {near}?")).unwrap_or_default();
                 let scope = if self == Self::Topic { "topic" } else { "broker" };
                 Err(invalid(format!("{} is not a {scope} setting{hint}", quoted(name))))
             }

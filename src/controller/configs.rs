@@ -64,7 +64,7 @@ impl Controller {
         }
         check_topic_name(name)?;
         let topic = self.topic_named(name)?;
-        let configs = alteration.applied_to(&topic.configs, Scope::Topic)?;
+        let configs = alteration.applied_to(&topic.configs, Scope::Topic, &mut self.hints)?;
         self.settings.check_together(&configs)?;
         if followed(&configs).ne(followed(&topic.configs)) {
             self.refuse_mirrored(&topic, "its settings")?;
@@ -76,7 +76,8 @@ impl Controller {
     }
 
     fn alter_broker(&mut self, node: Option<NodeId>, alteration: &Alteration) -> Result<(), Refusal> {
-        let configs = alteration.applied_to(self.image.broker_configs(node), Scope::Broker)?;
+        let configs =
+            alteration.applied_to(self.image.broker_configs(node), Scope::Broker, &mut self.hints)?;
         let old = self.image.broker_configs(node);
         let newly_set = |name: &&str| configs.get(*name).is_some_and(|value| old.get(*name) != Some(value));
         if let Some(name) = POLICY_SETTINGS.into_iter().find(newly_set)
@@ -99,11 +100,11 @@ impl Controller {
 }
 
 impl Alteration {
-    fn applied_to(&self, current: &Overrides, scope: Scope) -> Result<Overrides, Refusal> {
+    fn applied_to(&self, current: &Overrides, scope: Scope, hints: &mut usize) -> Result<Overrides, Refusal> {
         let mut configs = if self.replace { Overrides::new() } else { current.clone() };
         let mut edited = HashSet::new();
         for Edit { name, operation, value } in &self.edits {
-            scope.check_name(name)?;
+            scope.check_name(name, hints)?;
             if !edited.insert(name) {
                 return Err(invalid_request(format!("{name} is given more than once")));
             }

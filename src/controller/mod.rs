@@ -37,6 +37,9 @@ use crate::types::{ErrorCode, PartitionId, Refusal};
 /// The most topics or other resources in one request.
 const MAX_ITEMS: usize = 100_000;
 
+/// How many unknown settings get the nearest known name in one round. Each search compares it with them all.
+const MAX_HINTS: usize = 16;
+
 /// One outcome for each item of a request, in its order.
 pub type Outcomes<T> = Vec<Result<T, Refusal>>;
 
@@ -44,11 +47,12 @@ pub struct Controller {
     image: Image,
     settings: Settings,
     records: Vec<Record>,
+    hints: usize,
 }
 
 impl Controller {
     pub fn new(image: Image, at_start: &Settings) -> Self {
-        Self { settings: image.settings(at_start), image, records: Vec::new() }
+        Self { settings: image.settings(at_start), image, records: Vec::new(), hints: MAX_HINTS }
     }
 
     /// The records that the requests so far have emitted.

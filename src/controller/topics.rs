@@ -136,11 +136,11 @@ impl Controller {
         }
     }
 
-    fn initial_configs(&self, given: &[(String, Option<String>)]) -> Result<Overrides, Refusal> {
+    fn initial_configs(&mut self, given: &[(String, Option<String>)]) -> Result<Overrides, Refusal> {
         let mut configs = Overrides::new();
         for (name, value) in given {
+            Scope::Topic.check_name(name, &mut self.hints)?;
             let Some(value) = value else {
-                Scope::Topic.check_name(name)?;
                 return Err(Refusal::new(ErrorCode::InvalidConfig, format!("{name} has a null value")));
             };
             configs.insert(name.clone(), Scope::Topic.parse(name, value)?);

@@ -158,3 +158,16 @@ impl Controller {
         self.count(|partition, node| partition.leader == node)
     }
 }
+
+#[test]
+fn only_the_first_misspelt_settings_get_a_hint() {
+    let configs = vec![("retention.mss".to_owned(), Some("1".to_owned()))];
+    let misspelt = |nth| NewTopic { configs: configs.clone(), ..NewTopic::named(format!("t{nth}")) };
+    let topics = (0..2 * super::MAX_HINTS).map(misspelt).collect();
+    let outcomes = cluster(1, &[]).create_topics(topics, false, || TopicId(Uuid::from_u128(7)));
+    for (nth, outcome) in outcomes.into_iter().enumerate() {
+        let refusal = outcome.map(drop).unwrap_err();
+        assert_eq!(refusal.code, ErrorCode::InvalidConfig);
+        assert_eq!(refusal.to_string().contains("did you mean retention.ms?"), nth < super::MAX_HINTS);
+    }
+}
