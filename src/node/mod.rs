@@ -24,7 +24,7 @@ use crate::quorum::{self, Quorum};
 use crate::runtime;
 use crate::server::{Bound, bind_listeners, check_listeners};
 use crate::shard::{Commons, Memory};
-use crate::storage::DataDirectory;
+use crate::storage::{DataDirectory, Limits};
 use crate::types::Failure;
 
 /// What a shard may spend on tails, requests and replies, where the machine has twice that for each.
@@ -43,6 +43,11 @@ const HTTP_CONNECTIONS: (u64, u64) = (4, 256);
 
 /// About how many of a shard's other descriptors are journal files.
 const JOURNAL_FILES: u64 = 20;
+
+/// Each directory after the first gives every shard another store, with a journal and segments of its own.
+fn for_further_stores(shards: usize, directories: usize) -> u64 {
+    (shards * directories.saturating_sub(1)) as u64 * (JOURNAL_FILES + Limits::MIN_OPEN_SEGMENTS)
+}
 
 pub struct Node {
     /// Where each listener is bound, and what clients are told to dial.
@@ -84,8 +89,8 @@ impl Node {
         let memory = SHARD_MEMORY.min(allowance.memory / 2 / shards as u64);
         let total = |(for_node, for_each): (u64, u64)| for_node + for_each * shards as u64;
         let for_peers = if quorum.listens_for_peers() { total(PEER_DESCRIPTORS) } else { 0 };
-        let descriptors =
-            allowance.open_files.saturating_sub(total(OTHER_DESCRIPTORS) + for_peers + 2 * for_http);
+        let others = total(OTHER_DESCRIPTORS) + for_further_stores(shards, directories.len());
+        let descriptors = allowance.open_files.saturating_sub(others + for_peers + 2 * for_http);
         let spare = Spare { tails: memory * 6 / 10, dirty: allowance.dirty_bytes, files: descriptors / 4 };
         let (directories, recovered) = recovery::recover_all(directories, cluster, shards, spare)?;
         // Others make this node a leader as soon as it registers, so it recovers first.
@@ -223,4 +228,21 @@ fn registration(
         // The quorum knows it.
         peer: None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn further_directories_leave_room_for_their_stores() {
+        assert_eq!(for_further_stores(24, 1), 0);
+        for (shards, directories, rest) in [(2, 8, 832), (8, 4, 3424), (2, 64, 15_744)] {
+            let descriptors = rest - for_further_stores(shards, directories);
+            let limits = Limits::new(shards, 0, 0, 0, descriptors / 4 / directories as u64);
+            let segments = (shards * directories * limits.open_segments) as u64;
+            let journals = (shards * (directories - 1)) as u64 * JOURNAL_FILES;
+            assert!(descriptors / 3 * 2 + segments + journals <= rest, "{shards} by {directories}");
+        }
+    }
 }

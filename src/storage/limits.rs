@@ -28,6 +28,9 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// A store may keep this many segments open, however few files it is given.
+    pub const MIN_OPEN_SEGMENTS: u64 = 16;
+
     /// The limits of each of `shards`, which share the disk, the kernel's allowance of dirty pages and the files.
     pub fn new(shards: usize, tail_memory: u64, disk_bytes: u64, dirty_bytes: u64, open_files: u64) -> Self {
         let shards = shards as u64;
@@ -42,7 +45,7 @@ impl Limits {
             journal,
             unsynced: (dirty_bytes / 2 / shards).clamp(4 * MIB, 2048 * MIB),
             writeback: 4 * MIB,
-            open_segments: (open_files / shards).clamp(16, 65_536) as usize,
+            open_segments: (open_files / shards).clamp(Self::MIN_OPEN_SEGMENTS, 65_536) as usize,
             reserve: reserve * shards,
         }
     }
