@@ -1,7 +1,8 @@
-//! A data directory that a released build wrote opens whole. `format-1.tar.gz` stands for those that users have, so it
-//! is never written again.
+//! A data directory that a released build wrote opens whole. The archives stand for those that users have, so they are
+//! never written again.
 
 use std::fs;
+use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -10,23 +11,29 @@ use bytes::BytesMut;
 use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryData, OpData};
 use kafka_protocol::messages::{AlterClientQuotasRequest, DescribeClientQuotasRequest};
 use penstock::types::{ProducerId, Timestamp};
-use penstock::wire::set_producer;
+use penstock::wire::{batches, set_producer};
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::producer::Producer as _;
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::commands::{column, json_of, ok, run};
 use crate::harness::librdkafka::{config, positions};
 use crate::harness::requests::{Spoken, batch, record, text};
-use crate::harness::{Broker, DEADLINE, wait_for, wait_until};
+use crate::harness::{Broker, DEADLINE, ErrorCode, files_below, wait_for, wait_until};
 use crate::starting::assert_refuses_untouched;
 use crate::transactions::{assert_committed, begin, commit, producer};
 
 const FORMAT_1: &str = "tests/broker/format-1.tar.gz";
+const FORMAT_1_MIRROR: &str = "tests/broker/format-1-mirror.tar.gz";
 const PASSWORD: &str = "of the fixture";
 const PRODUCER: ProducerId = ProducerId(7);
 const GROUPS: [(&str, i64); 2] = [("classic", 2), ("consumer", 3)];
+
+/// Enough for a page of aborts, and for a page of an index.
+const ABORTS: usize = 260;
+const LONG_RECORDS: i64 = 250;
 
 const SETTINGS: &[&str] = &[
     "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -50,6 +57,16 @@ fn unpacked() -> Broker {
     let broker = Broker::unstarted(SETTINGS);
     tar("-xzf", FORMAT_1.as_ref(), broker.home.path(), &["--no-same-owner"]);
     broker
+}
+
+fn with_two_directories() -> Broker {
+    let mut broker = Broker::unstarted(&[SETTINGS, &["log.cleaner.enable=false"]].concat());
+    broker.data_dir = format!("{0}/first,{0}/second", broker.home.path().display()).into();
+    broker
+}
+
+fn long_value(offset: i64) -> String {
+    format!("{offset:>17000}")
 }
 
 /// The same bytes each time, so that a second one is a retry.
@@ -97,6 +114,29 @@ fn a_directory_of_the_first_format_opens_whole() {
 }
 
 #[test]
+fn a_mirror_in_two_directories_of_the_first_format_opens_whole() {
+    let mut broker = with_two_directories();
+    tar("-xzf", FORMAT_1_MIRROR.as_ref(), broker.home.path(), &["--no-same-owner"]);
+    broker.cores = 3;
+    broker.start();
+    let mut connection = broker.connect();
+
+    assert_eq!(ok(&broker, "consume t -p 0"), "before\nafter\n");
+    assert_eq!(ok(&broker, "consume t -p 1 --isolation uncommitted").lines().count(), ABORTS + 3);
+    for offset in [0, 100, LONG_RECORDS - 1] {
+        let fetched = connection.fetch("long", 0, offset).unwrap();
+        assert_eq!(batches(&fetched).next().unwrap().header().base_offset().0, offset);
+    }
+    assert_eq!(connection.values("long", 0), Vec::from_iter((0..LONG_RECORDS).map(long_value)));
+    let compacted = connection.records("compacted", 0).into_iter().take(2).map(|it| it.offset);
+    assert_eq!(Vec::from_iter(compacted), [8, 9]);
+
+    assert_eq!(connection.produce("long", 0, batch("local")), Err(ErrorCode::PolicyViolation));
+    ok(&broker, "mirror promote m --force");
+    assert_eq!(connection.produce("long", 0, batch("local")), Ok(LONG_RECORDS));
+}
+
+#[test]
 fn a_directory_or_metadata_of_a_later_format_is_refused_untouched() {
     let mut broker = unpacked();
     let identity = broker.data_dir.join("penstock.json");
@@ -120,19 +160,9 @@ fn a_directory_or_metadata_of_a_later_format_is_refused_untouched() {
     assert_refuses_untouched(&mut broker, "written by a newer release", "run that release");
 }
 
-#[test]
-#[ignore = "writes the archive that ARCHIVE names, with the binary that RELEASE names"]
-fn write_fixture() {
-    let mut broker = Broker::unstarted(SETTINGS);
-    broker.program = vec![std::env::var_os("RELEASE").unwrap()];
-    broker.start();
+/// Its first records are at offsets 8 and 9.
+fn write_compacted(broker: &Broker) {
     let mut connection = broker.connect();
-    connection.create_topic("plain", 1, &["retention.ms=-1"]);
-    for sequence in 0..3 {
-        connection.produce("plain", 0, idempotent(sequence)).unwrap();
-    }
-    connection.delete_records("plain", 0, 1).unwrap();
-
     connection.create_topic(
         "compacted",
         1,
@@ -148,6 +178,22 @@ fn write_fixture() {
         connection.produce("compacted", 0, record(Timestamp::now(), Some(b"filler"), Some(b""))).unwrap();
         connection.records("compacted", 0)[0].offset == 8
     });
+}
+
+#[test]
+#[ignore = "writes the archive that ARCHIVE names, with the binary that RELEASE names"]
+fn write_fixture() {
+    let mut broker = Broker::unstarted(SETTINGS);
+    broker.program = vec![std::env::var_os("RELEASE").unwrap()];
+    broker.start();
+    let mut connection = broker.connect();
+    connection.create_topic("plain", 1, &["retention.ms=-1"]);
+    for sequence in 0..3 {
+        connection.produce("plain", 0, idempotent(sequence)).unwrap();
+    }
+    connection.delete_records("plain", 0, 1).unwrap();
+
+    write_compacted(&broker);
 
     assert!(run(&broker, "user create al --new-password-file=/dev/stdin", PASSWORD).status.success());
     // So that some of the metadata is in a snapshot, and the rest in the log.
@@ -188,8 +234,59 @@ fn write_fixture() {
 
     let holds_it =
         |path: &&std::path::PathBuf| fs::read(path).unwrap().windows(14).any(|it| it == b"in the journal");
-    let files = crate::harness::files_below(&broker.data_dir);
+    let files = files_below(&broker.data_dir);
     assert!(files.iter().filter(holds_it).all(|path| path.parent().unwrap().ends_with("journal")));
     let archive = std::env::var_os("ARCHIVE").unwrap();
     tar("-czf", archive.as_ref(), broker.home.path(), &["--owner=0", "--group=0", "data"]);
+}
+
+#[test]
+#[ignore = "writes the archive that ARCHIVE names, with the binary that RELEASE names"]
+fn write_mirror_fixture() {
+    let (mut source, mut broker) = (Broker::unstarted(SETTINGS), with_two_directories());
+    // The archive keeps this address, so it must be one where no test listens.
+    source.address.set_ip(Ipv4Addr::new(127, 0, 0, 83).into());
+    source.set("log.retention.ms=-1");
+    source.start();
+    broker.program = vec![std::env::var_os("RELEASE").unwrap()];
+    broker.start();
+    let await_copy = |broker: &Broker, topic: &str, index| {
+        let end = || source.connect().list_offset(topic, index, -1);
+        wait_until("it is copied", || broker.connect().list_offset(topic, index, -1) == end());
+    };
+    let has_file = |broker: &Broker, extension: &str| {
+        files_below(broker.home.path()).iter().any(|path| path.extension().is_some_and(|it| it == extension))
+    };
+
+    let mut connection = source.connect();
+    connection.create_topic("t", 2, &[]);
+    let producer = producer(&source, "app", &[]);
+    commit(&producer, "trimmed");
+    commit(&producer, "before");
+    for _ in 0..ABORTS {
+        begin(&producer, "aborted");
+        producer.abort_transaction(DEADLINE).unwrap();
+    }
+    commit(&producer, "after");
+    connection.create_topic("long", 1, &[]);
+    (0..LONG_RECORDS)
+        .for_each(|offset| _ = connection.produce("long", 0, batch(long_value(offset))).unwrap());
+    ok(&broker, &format!("mirror start m --from={}", source.address));
+    [("t", 0), ("t", 1), ("long", 0)]
+        .into_iter()
+        .for_each(|(topic, index)| await_copy(&broker, topic, index));
+    // The trim brings a checkpoint, the page follows that, and the stop's checkpoint lists it.
+    connection.delete_records("t", 0, 2).unwrap();
+    wait_until("aborts are paged", || has_file(&broker, "aborts"));
+    broker.stop(Signal::TERM);
+
+    // This one stays in the journal, with its gap.
+    write_compacted(&source);
+    broker.start();
+    await_copy(&broker, "compacted", 0);
+    broker.kill();
+
+    assert!(has_file(&broker, "aborts") && has_file(&broker, "seek"));
+    let archive = std::env::var_os("ARCHIVE").unwrap();
+    tar("-czf", archive.as_ref(), broker.home.path(), &["--owner=0", "--group=0", "first", "second"]);
 }
