@@ -29,7 +29,7 @@ INPUT_SECONDS = 120
 def build() -> Path:
     """Without a sanitizer, since the parsers are safe Rust, but with assertions and checks for overflow."""
     if not shutil.which("cargo-fuzz"):
-        raise HarnessError("cargo-fuzz is not installed: run `cargo install cargo-fuzz`")
+        raise HarnessError("cargo-fuzz is not installed: run `cargo install --locked cargo-fuzz`")
     # The libraries must be the versions that the broker has.
     shutil.copy(ROOT / "Cargo.lock", ROOT / "fuzz")
     options = ["--sanitizer=none", "--debug-assertions", "--codegen-units=64"]

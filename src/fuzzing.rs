@@ -4,6 +4,7 @@ use crate::group::fuzz as groups;
 use crate::peer::fuzz::{HANDSHAKE, PUSHES};
 use crate::quorum::fuzz::{CONTROL, FILES};
 use crate::security::fuzz::{PLAIN, SCRAM, TOKEN};
+use crate::server::fuzz::FRAMES;
 use crate::shard::fuzz::ERRAND;
 use crate::storage::fuzz::{ABORTS, CHECKPOINT, INDEX, JOURNAL, SEGMENT};
 use crate::txn::fuzz as transactions;
@@ -16,6 +17,7 @@ pub struct Target {
 }
 
 pub const TARGETS: &[Target] = &[
+    Target { name: "frames", parsers: &[FRAMES] },
     Target { name: "requests", parsers: &[REQUEST] },
     Target { name: "batches", parsers: &[BATCH] },
     Target { name: "journal", parsers: &[JOURNAL] },

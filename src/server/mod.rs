@@ -4,6 +4,8 @@ mod closed;
 mod connection;
 mod entrance;
 mod frames;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod listener;
 mod outbox;
 
