@@ -9,7 +9,7 @@ use crate::metadata::LogEnd;
 use crate::replication::{Holding, Marks, Push, Report, truncation_point};
 use crate::storage::Disk;
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, Timestamp};
-use crate::wire::{Header, sound_len};
+use crate::wire::{Header, batches, sound_len};
 
 pub struct Received {
     pub epoch: LeaderEpoch,
@@ -33,6 +33,10 @@ impl<D: Disk> Replicas<D> {
         pushes: Vec<(PartitionId, Received)>,
         now: Timestamp,
     ) -> impl Future<Output = Vec<Option<Reported>>> + use<D> {
+        for (id, received) in pushes.iter().filter(|(_, received)| !received.batches.is_empty()) {
+            let Some(partition) = self.in_use(*id) else { continue };
+            batches(&received.batches).for_each(|batch| partition.log.warm(batch.header().producer_id()));
+        }
         let apply = |(id, received): (PartitionId, Received)| {
             let epoch = received.epoch;
             let rest = match self.replica(id) {

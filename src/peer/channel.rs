@@ -64,6 +64,7 @@ impl Channel {
         payload: Vec<Records<File>>,
     ) -> io::Result<()> {
         let mut small = append(message, payload.iter().map(Records::size).sum(), Vec::new())?;
+        small.reserve(payload.iter().map(|it| it.in_memory.len()).filter(|&len| len < MIN_SLICE).sum());
         let mut outgoing = Outgoing::default();
         for Records { in_file, in_memory, .. } in payload {
             if let Some(range) = in_file {

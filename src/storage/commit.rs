@@ -165,6 +165,8 @@ impl<D: Disk> Store<D> {
         let written =
             if needed { self.journal.borrow_mut().write(&files.disk, &mut builder) } else { Ok(()) };
         builder.clear();
+        // Letting go of a shared buffer waits for all earlier stores, so in `place` it would wait for each tail in turn.
+        gathered.iter().for_each(|log| log.state.borrow_mut().pending.clear());
         rounds.due.set(false);
         if files.vital(written).is_err() {
             return;
@@ -216,7 +218,6 @@ impl<D: Disk> Store<D> {
             direct || segment.tail.len() as u64 >= files.limits.one_tail
         };
         drop(segment);
-        state.pending.clear();
         if wants_flush {
             self.queue_flush(log, state);
         }

@@ -158,8 +158,9 @@ impl Producers {
         Err(Refusal::new(ErrorCode::OutOfOrderSequenceNumber, message))
     }
 
-    pub fn warm(&self, id: ProducerId) -> Option<[Offset; 3]> {
-        self.known.get(&id).map(|known| [0, 2, 4].map(|nth| known.batches[nth].offset))
+    pub fn warm(&self, id: ProducerId) -> Option<([Offset; 3], i32)> {
+        // A field from each cache line.
+        self.known.get(&id).map(|known| ([0, 2, 4].map(|nth| known.batches[nth].offset), known.forgotten))
     }
 
     /// Remembers a batch that has got its offset. One that is `tentative` may yet be truncated.
