@@ -70,6 +70,7 @@ mod throttle;
 mod transaction;
 mod txn_offset_commit;
 mod unregister_broker;
+mod verdicts;
 mod write_txn_markers;
 
 pub use audit::{CLOSURES, FAILED_LOGINS};

@@ -5,7 +5,8 @@ use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpoch
 
 use super::Call;
 use super::reply::code_of;
-use crate::types::{LeaderEpoch, Offset};
+use crate::types::{ErrorCode, LeaderEpoch, Offset};
+use crate::wire::TopicRef;
 
 pub async fn handle(call: &Call, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse {
     let view = call.shard.view();
@@ -22,6 +23,9 @@ pub async fn handle(call: &Call, request: OffsetForLeaderEpochRequest) -> Offset
 
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
+            let is_in_doubt = outcome.is_ok_and(|(_, end)| end == Offset::NONE)
+                && !call.surely_leads(&TopicRef::Name(topic.topic.as_str().into()), asked.partition);
+            let outcome = if is_in_doubt { Err(ErrorCode::NotLeaderOrFollower) } else { outcome };
             let (epoch, end) = outcome.unwrap_or((LeaderEpoch::NONE, Offset::NONE));
             EpochEndOffset::default()
                 .with_partition(asked.partition)

@@ -44,8 +44,15 @@ pub async fn start(call: Call, body: BytesMut) -> Result<Answer, Hangup> {
 
     let topics = request.topics;
     Ok(Box::pin(async move {
-        let outcomes = outcomes.await;
-        outcomes.iter().filter_map(|it| it.as_ref().err()).for_each(|it| call.count_error(it.code.code()));
+        let mut outcomes = outcomes.await;
+        for (&(topic, index), outcome) in places.iter().zip(&mut outcomes) {
+            let Err(failure) = outcome else { continue };
+            let code = call.unless_in_doubt(failure.code, &topics[topic], index);
+            if code != failure.code {
+                **failure = Refusal::from(code).into();
+            }
+            call.count_error(code.code());
+        }
         if acks != Acks::None {
             return reply(&call, &topics, &places, &outcomes, throttle_ms);
         }

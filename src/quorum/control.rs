@@ -20,7 +20,7 @@ use super::machine::Machine;
 use super::messages::{Letter, Report, Request, Role, Status};
 use super::network::Network;
 use super::rounds::{MAX_COMMANDS, Queued};
-use super::sight::{BEAT, Sights};
+use super::sight::{BEAT, Sight, Sights, is_majority};
 use super::stored::Ballot;
 use super::{Identity, Types, Voter, file};
 use crate::config::{Address, PeerListener, Settings, Voters, acls_need_secret};
@@ -216,6 +216,13 @@ impl Control {
     /// A controller with a majority was there at this time.
     pub fn note_word(&self, time: Instant) {
         self.last_word.send_modify(|last| *last = time.max(*last));
+    }
+
+    pub fn is_current(&self) -> bool {
+        let (membership, applied) = (self.membership(), self.images.borrow().position());
+        let sights = self.sights.borrow();
+        let is_there = |voter| voter == self.me || sights.of(voter).is_some_and(Sight::has_answered_lately);
+        is_majority(membership.membership(), is_there) && sights.statuses().all(|it| it.applied <= applied)
     }
 
     /// Waits until `found` gives something.

@@ -55,6 +55,11 @@ impl QuorumHandle {
         self.control.in_touch.subscribe()
     }
 
+    /// Whether most voters have answered within the last second, and no node has newer metadata than this one.
+    pub fn is_current(&self) -> bool {
+        self.control.is_current()
+    }
+
     /// Dials a registered node and shakes hands.
     pub async fn connect(&self, node: NodeId, purpose: Purpose) -> io::Result<Stream> {
         let connected = self.run(async move |control| control.dial(node, purpose).await?.1.into_stream());

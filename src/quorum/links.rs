@@ -194,7 +194,7 @@ impl Control {
                     self.disk.end_with(End::Dropped);
                 }
             }
-            self.update(other.node, |sight| sight.note_answer(report, regard));
+            self.update(other.node, |sight| sight.note_answer(sent, report, regard));
             drop(timeout(BEAT, stance.changed()).await);
         }
     }

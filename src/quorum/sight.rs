@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
@@ -18,6 +18,9 @@ use crate::types::NodeId;
 
 pub const BEAT: Duration = Duration::from_millis(150);
 const SILENT_BEATS: u32 = 10;
+
+/// Shorter than the silence for which a node is fenced. It goes by the clock, since this node's own stall must count.
+const LATELY: Duration = Duration::from_secs(1);
 
 pub type Caller = peer::Caller<Letter, Response>;
 
@@ -33,6 +36,8 @@ pub struct Sight {
     /// Why the last dial failed.
     pub trouble: Option<io::Error>,
     report: Option<Report>,
+    /// When the last beat that it answered was sent.
+    asked: Option<Instant>,
     failed_dials: u32,
     /// Beats since an answer, and since one that said that the node hears this one too.
     unheard: u32,
@@ -56,6 +61,10 @@ impl Sight {
 
     pub fn status(&self) -> Option<&Status> {
         self.report.as_ref().map(|report| &report.1).filter(|_| !self.is_lost())
+    }
+
+    pub fn has_answered_lately(&self) -> bool {
+        self.status().is_some() && self.asked.is_some_and(|asked| asked.elapsed() < LATELY)
     }
 
     pub fn hello(&self) -> Option<&Hello> {
@@ -96,9 +105,9 @@ impl Sight {
     }
 
     /// Returns whether anything but the counts has changed.
-    pub fn note_answer(&mut self, report: Report, regard: Regard) -> bool {
+    pub fn note_answer(&mut self, asked: Instant, report: Report, regard: Regard) -> bool {
         let before = (self.is_estranged(), self.regard);
-        (self.unheard, self.regard) = (0, regard);
+        (self.unheard, self.asked, self.regard) = (0, Some(asked), regard);
         if regard.hears != Some(false) {
             self.unheeded = 0;
         }

@@ -55,6 +55,14 @@ impl Shard {
         self.replicas.led(id)
     }
 
+    /// Whether this node leads the partition, by metadata that is known to be fresh.
+    pub fn surely_leads(&self, id: PartitionId) -> bool {
+        self.commons.quorum.is_current() && {
+            let view = self.view();
+            view.image.partition(id).is_some_and(|state| state.leader == view.node())
+        }
+    }
+
     pub(super) async fn follow_metadata(&self) {
         let quorum = &self.commons.quorum;
         let following = async {

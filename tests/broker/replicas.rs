@@ -5,17 +5,21 @@ use kafka_protocol::messages::alter_partition_reassignments_request::{
 };
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
-use kafka_protocol::messages::{
-    AlterPartitionReassignmentsRequest, DescribeConfigsRequest, DescribeProducersRequest,
+use kafka_protocol::messages::offset_for_leader_epoch_request::{
+    OffsetForLeaderPartition, OffsetForLeaderTopic,
 };
-use penstock::types::Timestamp;
-use penstock::wire::{BatchBuilder, Codec, Scratch};
+use kafka_protocol::messages::{
+    AlterPartitionReassignmentsRequest, DescribeConfigsRequest, DescribeProducersRequest, FetchRequest,
+    InitProducerIdRequest, OffsetForLeaderEpochRequest, ProduceRequest,
+};
+use penstock::types::{ProducerId, Timestamp};
+use penstock::wire::{BatchBuilder, Codec, Scratch, set_producer};
 use rustix::process::Signal;
 
 use crate::commands::ok;
 use crate::harness::cluster::{Cluster, others};
-use crate::harness::requests::{batch, fetch, fetched, name, text};
-use crate::harness::{ErrorCode, wait_for, wait_until};
+use crate::harness::requests::{batch, fetch, fetched, name, offsets, outcome, produce, text};
+use crate::harness::{Connection, ErrorCode, wait_for, wait_until};
 
 /// Makes the topic `t` with three records in its one partition, and returns its leader.
 fn filled(cluster: &Cluster) -> i32 {
@@ -36,6 +40,72 @@ fn a_follower_refuses_clients_and_names_the_leader() {
     let refused = follower.call(&fetch("t", [(0, 0)])).responses.remove(0).partitions.remove(0);
     assert_eq!(refused.error_code, ErrorCode::NotLeaderOrFollower.code());
     assert_eq!((refused.current_leader.leader_id.0, refused.current_leader.leader_epoch), (leader, 0));
+}
+
+/// Leaves a node frozen and fenced, with nobody to tell it.
+fn depose(cluster: &mut Cluster, old: i32) {
+    cluster[old].signal(Signal::STOP);
+    others(old).into_iter().for_each(|id| cluster.await_brokers(id, others(old)));
+    others(old).into_iter().for_each(|id| cluster[id].kill());
+}
+
+#[test]
+fn only_a_coordinator_that_knows_that_it_leads_fences_a_producer() {
+    let mut cluster = Cluster::with(&["transaction.state.log.num.partitions=1"]);
+    let init = InitProducerIdRequest::default()
+        .with_transactional_id(Some(text("app").into()))
+        .with_transaction_timeout_ms(60_000);
+    let (old, given) = wait_for("a node coordinates", || {
+        (1..=3).map(|id| (id, cluster[id].connect().call(&init))).find(|(_, reply)| reply.error_code == 0)
+    });
+    let ahead = init.with_producer_id(given.producer_id).with_producer_epoch(given.producer_epoch + 5);
+    let mut connection = cluster[old].connect();
+    wait_until("it fences", || connection.call(&ahead).error_code == ErrorCode::ProducerFenced.code());
+
+    depose(&mut cluster, old);
+    connection.send(&ahead).unwrap();
+    cluster[old].signal(Signal::CONT);
+    let refused = connection.receive::<InitProducerIdRequest>().unwrap();
+    assert_eq!(refused.error_code, ErrorCode::NotCoordinator.code());
+}
+
+#[test]
+fn only_a_leader_that_knows_that_it_leads_calls_a_position_or_a_sequence_wrong() {
+    let mut cluster = Cluster::new();
+    let old = filled(&cluster);
+    let sequenced = |sequence| {
+        let mut batch = batch("value");
+        set_producer(&mut batch, ProducerId(7), 0, sequence);
+        produce("t", -1, [(0, batch)])
+    };
+    let of_epoch = OffsetForLeaderPartition::default().with_leader_epoch(9).with_current_leader_epoch(-1);
+    let of_epoch = OffsetForLeaderEpochRequest::default().with_topics(vec![
+        OffsetForLeaderTopic::default().with_topic(name("t")).with_partitions(vec![of_epoch]),
+    ]);
+    let ask = |connection: &mut Connection| {
+        connection.send(&sequenced(5)).unwrap();
+        connection.send(&fetch("t", [(0, 99)])).unwrap();
+        connection.send(&of_epoch).unwrap();
+    };
+    let verdicts = |connection: &mut Connection| {
+        let produced = offsets(&connection.receive::<ProduceRequest>().unwrap()).remove(0);
+        let read = fetched(connection.receive::<FetchRequest>().unwrap()).remove(0);
+        let end = &connection.receive::<OffsetForLeaderEpochRequest>().unwrap().topics[0].partitions[0];
+        (produced.err(), read.err(), outcome(end.error_code, end.end_offset))
+    };
+    let mut connection = cluster[old].connect();
+    assert_eq!(offsets(&connection.call(&sequenced(0))), [Ok(3)]);
+    wait_until("the leader gives its verdicts", || {
+        ask(&mut connection);
+        verdicts(&mut connection)
+            == (Some(ErrorCode::OutOfOrderSequenceNumber), Some(ErrorCode::OffsetOutOfRange), Ok(-1))
+    });
+
+    depose(&mut cluster, old);
+    ask(&mut connection);
+    cluster[old].signal(Signal::CONT);
+    let elsewhere = ErrorCode::NotLeaderOrFollower;
+    assert_eq!(verdicts(&mut connection), (Some(elsewhere), Some(elsewhere), Err(elsewhere)));
 }
 
 #[test]

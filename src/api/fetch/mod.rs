@@ -47,7 +47,8 @@ pub async fn handle(call: Call, body: Bytes) -> Result<Reply, Hangup> {
     let throttle_ms =
         call.charge(Flow::Fetch, || outcomes.iter().flatten().map(|it| it.records.size()).sum());
     let (mut writer, mut hints) = (writer(throttle_ms, None, session.id()), LeaderHints::default());
-    session.report(outcomes, |topic, index, mut outcome| {
+    session.report(outcomes, |topic, index, outcome| {
+        let mut outcome = outcome.map_err(|code| call.unless_in_doubt(code, topic, index));
         call.count_error(code_of(&outcome));
         let aborted =
             outcome.as_mut().map(|fetched| std::mem::take(&mut fetched.aborted)).unwrap_or_default();

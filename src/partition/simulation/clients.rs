@@ -75,7 +75,7 @@ impl World {
         let Some(replicas) = self.node(node).running() else { return receiver };
         let produce = async move {
             let partition = replicas.led(id)?;
-            // A Produce names no epoch, so as in Kafka a deposed leader judges sequences by what it has.
+            // A deposed leader judges sequences by what it has. `api`, which is not simulated, holds that back.
             let is_deposed = world.image().partition(id).map(|it| it.leader_epoch) != partition.term();
             let code = |refusal: Refusal| match refusal.code {
                 ErrorCode::OutOfOrderSequenceNumber if is_deposed => ErrorCode::NotLeaderOrFollower,

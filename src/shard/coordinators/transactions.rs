@@ -90,6 +90,12 @@ impl Shard {
                         let id = owner.new_producer_id().await.map_err(|_| Denial::NeedsId.code())?;
                         hosted.tell(|coordinator, _| coordinator.supply_id(id));
                     }
+                    // These end a producer, which may be right and ahead of a coordinator that has been replaced.
+                    Err(Denial::Refused(
+                        ErrorCode::ProducerFenced
+                        | ErrorCode::InvalidProducerIdMapping
+                        | ErrorCode::InvalidTxnState,
+                    )) if !owner.surely_leads(home) => return Err(ErrorCode::NotCoordinator),
                     _ => return Ok((called.committed().await?.map_err(Denial::code)?, hosted.term)),
                 }
             }
