@@ -22,7 +22,8 @@ impl LeaderHints {
             .filter(|error| matches!(error, ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch))?;
         let view = context.shard.view();
         let state = view.topic(topic).ok()?.partition(index).filter(|state| state.has_leader())?;
-        if context.cut_off(&view).is_some() {
+        let is_in_doubt = state.leader == view.node() && error == Some(ErrorCode::NotLeaderOrFollower);
+        if is_in_doubt || context.cut_off(&view).is_some() {
             return None;
         }
         self.0.insert(state.leader);

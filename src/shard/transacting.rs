@@ -175,7 +175,13 @@ impl Shard {
                     .map(|()| vec![true; named.len()]),
             }
         };
-        Voucher(self.ask_about_transaction(Ok(home), check).await.map_err(|code| code.code()))
+        match self.ask_about_transaction(Ok(home), check).await {
+            // The coordinator that has replaced this one may have added it.
+            Ok((included, _)) if included.contains(&false) && !self.surely_leads(home) => {
+                Voucher::refused(ErrorCode::NotCoordinator)
+            }
+            answer => Voucher(answer.map_err(|code| code.code())),
+        }
     }
 
     /// Writes a marker to partitions that this node leads in the given terms. Those of one shard share a sync.
