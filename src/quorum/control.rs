@@ -21,7 +21,7 @@ use super::messages::{Letter, Report, Request, Role, Status};
 use super::network::Network;
 use super::rounds::{MAX_COMMANDS, Queued};
 use super::sight::{BEAT, Sight, Sights, is_majority};
-use super::stored::Ballot;
+use super::stored::{Ballot, EntryId};
 use super::{Identity, Types, Voter, file};
 use crate::config::{Address, PeerListener, Settings, Voters, acls_need_secret};
 use crate::metadata::Image;
@@ -218,11 +218,16 @@ impl Control {
         self.last_word.send_modify(|last| *last = time.max(*last));
     }
 
+    /// A committed entry is in the logs of most voters. Their images would not do: a start leaves one behind its log.
     pub fn is_current(&self) -> bool {
-        let (membership, applied) = (self.membership(), self.images.borrow().position());
-        let sights = self.sights.borrow();
-        let is_there = |voter| voter == self.me || sights.of(voter).is_some_and(Sight::has_answered_lately);
-        is_majority(membership.membership(), is_there) && sights.statuses().all(|it| it.applied <= applied)
+        let applied: Option<EntryId> = self.metrics(|now| now.last_applied.map(Into::into));
+        let (membership, own_last) = (self.membership(), self.log.last().map(Into::into));
+        let has_nothing_newer = |voter| match voter == self.me {
+            true => own_last <= applied,
+            false => (self.sights.borrow().of(voter).and_then(Sight::recent_status))
+                .is_some_and(|it| it.last_entry <= applied),
+        };
+        self.is_alone() || is_majority(membership.membership(), has_nothing_newer)
     }
 
     /// Waits until `found` gives something.

@@ -55,7 +55,7 @@ impl QuorumHandle {
         self.control.in_touch.subscribe()
     }
 
-    /// Whether most voters have answered within the last second, and no node has newer metadata than this one.
+    /// Whether the image holds all that had been committed a second ago.
     pub fn is_current(&self) -> bool {
         self.control.is_current()
     }

@@ -63,8 +63,8 @@ impl Sight {
         self.report.as_ref().map(|report| &report.1).filter(|_| !self.is_lost())
     }
 
-    pub fn has_answered_lately(&self) -> bool {
-        self.status().is_some() && self.asked.is_some_and(|asked| asked.elapsed() < LATELY)
+    pub fn recent_status(&self) -> Option<&Status> {
+        self.status().filter(|_| self.asked.is_some_and(|asked| asked.elapsed() < LATELY))
     }
 
     pub fn hello(&self) -> Option<&Hello> {

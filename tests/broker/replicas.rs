@@ -105,7 +105,24 @@ fn only_a_leader_that_knows_that_it_leads_calls_a_position_or_a_sequence_wrong()
     ask(&mut connection);
     cluster[old].signal(Signal::CONT);
     let elsewhere = ErrorCode::NotLeaderOrFollower;
-    assert_eq!(verdicts(&mut connection), (Some(elsewhere), Some(elsewhere), Err(elsewhere)));
+    let withheld = (Some(elsewhere), Some(elsewhere), Err(elsewhere));
+    assert_eq!(verdicts(&mut connection), withheld);
+
+    // These answer its beats before they have applied the record that fenced it.
+    others(old).into_iter().for_each(|id| cluster[id].spawn());
+    let is_deposed = |connection: &mut Connection| {
+        connection
+            .metadata()
+            .topics
+            .iter()
+            .any(|it| it.name == Some(name("t")) && it.partitions[0].leader_epoch > 0)
+    };
+    wait_until("it learns that it was replaced", || {
+        ask(&mut connection);
+        let (given, knows) = (verdicts(&mut connection), is_deposed(&mut connection));
+        assert!(knows || given == withheld, "{given:?}");
+        knows
+    });
 }
 
 #[test]
