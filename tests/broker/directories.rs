@@ -19,7 +19,7 @@ fn list(broker: &mut Broker, directories: &[&PathBuf]) {
     broker.data_dir = paths.join(",").into();
 }
 
-fn two_directories(broker: &mut Broker) -> [PathBuf; 2] {
+pub fn two_directories(broker: &mut Broker) -> [PathBuf; 2] {
     let [first, second] =
         ["first", "second"].map(|name| broker.home.path().canonicalize().unwrap().join(name));
     list(broker, &[&first, &second]);

@@ -19,6 +19,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::commands::{column, json_of, ok, run};
+use crate::directories::two_directories;
 use crate::harness::librdkafka::{config, positions};
 use crate::harness::requests::{Spoken, batch, record, text};
 use crate::harness::{Broker, DEADLINE, ErrorCode, files_below, wait_for, wait_until};
@@ -61,7 +62,7 @@ fn unpacked() -> Broker {
 
 fn with_two_directories() -> Broker {
     let mut broker = Broker::unstarted(&[SETTINGS, &["log.cleaner.enable=false"]].concat());
-    broker.data_dir = format!("{0}/first,{0}/second", broker.home.path().display()).into();
+    two_directories(&mut broker);
     broker
 }
 
